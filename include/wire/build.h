@@ -1,0 +1,45 @@
+/* build.h: appends protocol messages to a buf. The buf's `failed` flag reports any failure. */
+#pragma once
+
+#include "base/buf.h"
+
+static inline void put_u8(struct buf *out, uint8_t value)
+{
+	buf_add(out, &value, 1);
+}
+
+static inline void put_u16(struct buf *out, uint16_t value)
+{
+	buf_add(out, (uint8_t[]){(uint8_t)(value >> 8), (uint8_t)value}, 2);
+}
+
+static inline void put_u32(struct buf *out, uint32_t value)
+{
+	uint8_t bytes[] = {(uint8_t)(value >> 24), (uint8_t)(value >> 16), (uint8_t)(value >> 8), (uint8_t)value};
+
+	buf_add(out, bytes, 4);
+}
+
+/* Appends the text and its terminator. */
+static inline void put_string(struct buf *out, const char *text)
+{
+	buf_add(out, text, strlen(text) + 1);
+}
+
+/* Starts a message and returns the mark that message_end needs. Type 0 starts an untyped startup packet. */
+size_t message_begin(struct buf *out, uint8_t type);
+void message_end(struct buf *out, size_t mark);
+
+/* A message with no body: Sync, Flush, Terminate, ParseComplete and the like. */
+void build_empty(struct buf *out, uint8_t type);
+/* A message whose body is one string: Query, CommandComplete, PasswordMessage. */
+void build_text(struct buf *out, uint8_t type, const char *text);
+/* Describe ('D') or Close ('C') of a statement ('S') or portal ('P'). */
+void build_target(struct buf *out, uint8_t type, uint8_t kind, const char *name);
+void build_ready(struct buf *out, uint8_t status);
+void build_parameter(struct buf *out, const char *name, const char *value);
+/* An ErrorResponse, or a NoticeResponse unless the severity is ERROR or FATAL, with the fields S, C and M. */
+void build_error(struct buf *out, const char *severity, const char *sqlstate, const char *text);
+/* Appends `text` as an SQL string constant that reads the same under any standard_conforming_strings.
+ * The connection's encoding must be one in which no trailing byte is a backslash. */
+void put_sql_literal(struct buf *out, const char *text);

@@ -1,0 +1,114 @@
+/* reader.h: a checked cursor over borrowed bytes, and the framing of protocol messages.
+ * Failure sticks: read every field, then ask once. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+struct reader {
+	const uint8_t *pos;
+	size_t left;
+	bool failed;
+};
+
+static inline uint32_t load_u32(const uint8_t *p)
+{
+	return (uint32_t)p[0] << 24 | (uint32_t)p[1] << 16 | (uint32_t)p[2] << 8 | p[3];
+}
+
+static inline const uint8_t *read_bytes(struct reader *r, size_t n)
+{
+	if (r->failed || n > r->left) {
+		r->failed = true;
+		return NULL;
+	}
+	r->pos += n;
+	r->left -= n;
+	return r->pos - n;
+}
+
+static inline uint8_t read_u8(struct reader *r)
+{
+	const uint8_t *p = read_bytes(r, 1);
+
+	return p ? *p : 0;
+}
+
+static inline uint16_t read_u16(struct reader *r)
+{
+	const uint8_t *p = read_bytes(r, 2);
+
+	return p ? (uint16_t)(p[0] << 8 | p[1]) : 0;
+}
+
+static inline uint32_t read_u32(struct reader *r)
+{
+	const uint8_t *p = read_bytes(r, 4);
+
+	return p ? load_u32(p) : 0;
+}
+
+/* A terminated string inside the input, or "" on failure. */
+static inline const char *read_string(struct reader *r)
+{
+	const uint8_t *end = r->failed || !r->left ? NULL : memchr(r->pos, 0, r->left);
+
+	if (!end) {
+		r->failed = true;
+		return "";
+	}
+	return (const char *)read_bytes(r, (size_t)(end - r->pos) + 1);
+}
+
+static inline bool read_done(const struct reader *r)
+{
+	return !r->failed && r->left == 0;
+}
+
+enum { MESSAGE_HEADER = 5 }; /* the type byte and the length */
+
+/* A typed message at the front of a stream. */
+struct message {
+	const uint8_t *start; /* its type byte */
+	size_t size;          /* header and body, as the sender claims */
+	size_t present;       /* how much of that has arrived */
+	uint8_t type;
+};
+
+enum framing { FRAME_NO_HEADER, FRAME_BAD_LENGTH, FRAME_PARTIAL, FRAME_WHOLE };
+
+/* `limit` bounds the length field and is at most INT32_MAX. */
+static inline enum framing message_frame(struct message *m, const uint8_t *bytes, size_t len, uint32_t limit)
+{
+	if (len < MESSAGE_HEADER)
+		return FRAME_NO_HEADER;
+
+	uint32_t claimed = load_u32(bytes + 1);
+	m->start = bytes;
+	m->type = bytes[0];
+	m->size = (size_t)claimed + 1;
+	m->present = len < m->size ? len : m->size;
+	if (claimed < 4 || claimed > limit)
+		return FRAME_BAD_LENGTH;
+	return m->present == m->size ? FRAME_WHOLE : FRAME_PARTIAL;
+}
+
+/* The part of the body that has arrived. */
+static inline struct reader message_body(const struct message *m)
+{
+	return (struct reader){m->start + MESSAGE_HEADER, m->present - MESSAGE_HEADER, false};
+}
+
+/* The field with this code ('C', 'M', ...) in the body of an ErrorResponse or NoticeResponse, or NULL. */
+static inline const char *error_field(struct reader body, uint8_t wanted)
+{
+	for (uint8_t code; (code = read_u8(&body));) {
+		const char *value = read_string(&body);
+
+		if (code == wanted && !body.failed)
+			return value;
+	}
+	return NULL;
+}

@@ -1,0 +1,155 @@
+#include "base/buf.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Capacities are powers of two. Those up to 256 kB are cached, so steady traffic never reaches malloc. */
+enum { MIN_SHIFT = 8, CACHED_CLASSES = 11 };
+
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define CACHE_BYTES_PER_CLASS 0
+#endif
+#elif defined(__SANITIZE_ADDRESS__)
+#define CACHE_BYTES_PER_CLASS 0
+#endif
+#ifndef CACHE_BYTES_PER_CLASS
+#define CACHE_BYTES_PER_CLASS (512 * 1024)
+#endif
+
+struct block {
+	struct block *next;
+};
+
+static _Thread_local struct size_class {
+	struct block *free;
+	size_t bytes;
+} cache[CACHED_CLASSES];
+
+static struct size_class *class_of(uint32_t cap)
+{
+	int index = __builtin_ctz(cap) - MIN_SHIFT;
+
+	return index < CACHED_CLASSES ? &cache[index] : NULL;
+}
+
+static uint8_t *block_take(uint32_t cap)
+{
+	struct size_class *bin = class_of(cap);
+	struct block *block = bin ? bin->free : NULL;
+
+	if (!block)
+		return malloc(cap);
+	bin->free = block->next;
+	bin->bytes -= cap;
+	return (uint8_t *)block;
+}
+
+static void block_give(void *data, uint32_t cap)
+{
+	struct size_class *bin = class_of(cap);
+	struct block *block = data;
+
+	if (!bin || bin->bytes + cap > CACHE_BYTES_PER_CLASS) {
+		free(data);
+		return;
+	}
+	block->next = bin->free;
+	bin->free = block;
+	bin->bytes += cap;
+}
+
+static bool relocate(struct buf *buf, uint32_t cap)
+{
+	size_t len = buf_len(buf);
+	/* realloc remaps a large block instead of copying it, which would stall the thread. */
+	bool remap = buf->data && buf->head == 0 && !class_of(buf->cap);
+	uint8_t *data = remap ? realloc(buf->data, cap) : block_take(cap);
+
+	if (!data)
+		return false;
+	if (!remap && buf->data) {
+		memcpy(data, buf->data + buf->head, len);
+		block_give(buf->data, buf->cap);
+	}
+	buf->data = data;
+	buf->head = 0;
+	buf->tail = (uint32_t)len;
+	buf->cap = cap;
+	return true;
+}
+
+bool buf_grow(struct buf *buf, size_t extra)
+{
+	size_t len = buf_len(buf);
+	uint32_t cap = 1U << MIN_SHIFT;
+
+	if (buf->failed || extra > BUF_MAX - len) {
+		buf->failed = true;
+		return false;
+	}
+	if (buf->data && len + extra <= buf->cap) {
+		memmove(buf->data, buf->data + buf->head, len);
+		buf->head = 0;
+		buf->tail = (uint32_t)len;
+		return true;
+	}
+	while (cap < len + extra)
+		cap *= 2;
+	buf->failed = !relocate(buf, cap);
+	return !buf->failed;
+}
+
+void buf_free(struct buf *buf)
+{
+	if (buf->data)
+		block_give(buf->data, buf->cap);
+	*buf = (struct buf){0};
+}
+
+void buf_vprintf(struct buf *buf, const char *format, va_list args)
+{
+	va_list measure;
+
+	va_copy(measure, args);
+	int len = vsnprintf(NULL, 0, format, measure);
+	va_end(measure);
+
+	char *room = len < 0 ? NULL : (char *)buf_reserve(buf, (size_t)len + 1);
+	if (room)
+		buf->tail += (uint32_t)vsnprintf(room, (size_t)len + 1, format, args);
+	else
+		buf->failed = true;
+}
+
+void buf_printf(struct buf *buf, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(buf, format, args);
+	va_end(args);
+}
+
+const char *buf_string(struct buf *buf)
+{
+	uint8_t *end = buf_reserve(buf, 1);
+
+	if (!end || buf->failed)
+		return NULL;
+	*end = '\0';
+	return (const char *)buf_bytes(buf);
+}
+
+void buf_cache_drain(void)
+{
+	for (struct size_class *bin = cache; bin < cache + CACHED_CLASSES; bin++) {
+		while (bin->free) {
+			struct block *block = bin->free;
+
+			bin->free = block->next;
+			free(block);
+		}
+		bin->bytes = 0;
+	}
+}

@@ -1,0 +1,84 @@
+#include "wire/build.h"
+
+#include <arpa/inet.h>
+
+size_t message_begin(struct buf *out, uint8_t type)
+{
+	if (type)
+		put_u8(out, type);
+
+	size_t mark = buf_len(out);
+	put_u32(out, 0);
+	return mark;
+}
+
+void message_end(struct buf *out, size_t mark)
+{
+	if (out->failed)
+		return;
+
+	uint32_t len = htonl((uint32_t)(buf_len(out) - mark));
+	memcpy(buf_bytes(out) + mark, &len, sizeof len);
+}
+
+void build_empty(struct buf *out, uint8_t type)
+{
+	buf_add(out, (uint8_t[]){type, 0, 0, 0, 4}, 5);
+}
+
+void build_text(struct buf *out, uint8_t type, const char *text)
+{
+	size_t mark = message_begin(out, type);
+
+	put_string(out, text);
+	message_end(out, mark);
+}
+
+void build_target(struct buf *out, uint8_t type, uint8_t kind, const char *name)
+{
+	size_t mark = message_begin(out, type);
+
+	put_u8(out, kind);
+	put_string(out, name);
+	message_end(out, mark);
+}
+
+void build_ready(struct buf *out, uint8_t status)
+{
+	buf_add(out, (uint8_t[]){'Z', 0, 0, 0, 5, status}, 6);
+}
+
+void build_parameter(struct buf *out, const char *name, const char *value)
+{
+	size_t mark = message_begin(out, 'S');
+
+	put_string(out, name);
+	put_string(out, value);
+	message_end(out, mark);
+}
+
+void build_error(struct buf *out, const char *severity, const char *sqlstate, const char *text)
+{
+	bool is_error = strcmp(severity, "ERROR") == 0 || strcmp(severity, "FATAL") == 0;
+	size_t mark = message_begin(out, is_error ? 'E' : 'N');
+
+	put_u8(out, 'S');
+	put_string(out, severity);
+	put_u8(out, 'C');
+	put_string(out, sqlstate);
+	put_u8(out, 'M');
+	put_string(out, text);
+	put_u8(out, 0);
+	message_end(out, mark);
+}
+
+void put_sql_literal(struct buf *out, const char *text)
+{
+	buf_add_text(out, strchr(text, '\\') ? "E'" : "'");
+	for (; *text; text++) {
+		if (*text == '\'' || *text == '\\')
+			put_u8(out, (uint8_t)*text);
+		put_u8(out, (uint8_t)*text);
+	}
+	put_u8(out, '\'');
+}
