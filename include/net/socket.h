@@ -1,0 +1,14 @@
+/* socket.h: socket options and connecting. Nothing here blocks. Failures leave their cause in errno. Threads: any. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/socket.h>
+
+struct settings;
+
+/* Applies TCP_NODELAY and the tcp_* settings to an accepted or new socket. Does nothing to a Unix socket. */
+bool socket_tune(int fd, int family, const struct settings *settings);
+/* Returns a tuned, non-blocking socket that has begun to connect, or -1. It is writable once the outcome is known. */
+int socket_connect(const struct sockaddr *address, socklen_t size, const struct settings *settings);
+/* That outcome: 0 or an errno value. */
+int socket_error(int fd);
