@@ -1,0 +1,32 @@
+/* plan.h: which literals of a shape may become parameters, decided from libpg_query's parse tree.
+ * Threads: sql_plan_build runs the parser, so never call it on a worker. A plan does not change once built.
+ * Ownership: a plan is one block; release it with free(). */
+#pragma once
+
+#include "sql/scan.h"
+
+enum {
+	SQL_PLAN_SHAPE_MAX = 16 * 1024, /* longer shapes are refused at once */
+	SQL_PLAN_STACK = 4 << 20,       /* bytes of stack that sql_plan_build may need */
+};
+
+enum sql_fill {
+	SQL_FILL_KEEP,    /* the hole's text stays in the statement */
+	SQL_FILL_LIFT,    /* it becomes a parameter */
+	SQL_FILL_NEGATED, /* it becomes a parameter together with the minus sign before it */
+	SQL_FILL_DROP,    /* a comment after the last token */
+};
+
+struct sql_plan_hole {
+	uint16_t before; /* with SQL_FILL_NEGATED, the bytes from the minus sign to the number */
+	uint8_t fill;    /* enum sql_fill */
+};
+
+struct sql_plan {
+	const char *refusal; /* a static text that says why the shape is never rewritten, or NULL */
+	uint32_t holes;
+	struct sql_plan_hole hole[];
+};
+
+/* From a whole shape, that is, one not truncated. NULL only if memory ran out. */
+struct sql_plan *sql_plan_build(const uint8_t *shape, size_t len, struct sql_dialect dialect);
