@@ -1,0 +1,32 @@
+/* breakdown.h: a count split by a few names, such as errors by SQLSTATE. A zeroed breakdown is empty.
+ * Threads: one at a time. */
+#pragma once
+
+#include "base/buf.h"
+
+enum { BREAKDOWN_NAMES = 16, SHARE_NAME_SIZE = 80 };
+
+struct share_name {
+	uint64_t hash;
+	char text[SHARE_NAME_SIZE]; /* valid UTF-8 */
+};
+
+struct share {
+	uint64_t count;
+	struct share_name name;
+};
+
+struct breakdown {
+	struct share *shares; /* largest first, after a merge */
+	uint64_t other;       /* what the names that found no room account for */
+	uint32_t len;
+};
+
+/* Takes any bytes: clips them and replaces what is not printable UTF-8. */
+void share_name_set(struct share_name *name, const char *text, size_t len);
+
+void breakdown_free(struct breakdown *breakdown);
+void breakdown_add(struct breakdown *breakdown, const struct share_name *name, uint64_t count);
+void breakdown_merge(struct breakdown *into, const struct breakdown *from);
+/* Appends, for example, "23505:12, 40001:3, <other>:1". */
+void breakdown_format(const struct breakdown *breakdown, struct buf *out);

@@ -1,0 +1,59 @@
+/* table.h: the bounded table of per-query statistics, into which the workers' own counts are merged.
+ * Invariant: nothing added is lost. When the table is full its lightest rows are summed into their pool's overflow
+ *            row, and at need those into one row whose database and user are empty.
+ * Threads:   one at a time. */
+#pragma once
+
+#include "base/hash.h"
+#include "stats/trend.h"
+
+#include <inttypes.h>
+
+#define FINGERPRINT_FORMAT "%016" PRIx64
+#define OVERFLOW_FINGERPRINT UINT64_C(0)
+#define OVERFLOW_QUERY "<other>"
+
+/* What identifies a row, and its text. */
+struct query_label {
+	const char *database, *user; /* as the client named them: any bytes */
+	uint64_t fingerprint;
+	const char *query; /* normalised, valid UTF-8; not part of the identity */
+};
+
+struct query_row {
+	struct query_label label;
+	struct query_counts counts;
+	struct trend trend;
+	UT_hash_handle hh;
+	char storage[];
+};
+
+/* Set `limit` in a zeroed table. */
+struct query_table {
+	struct query_row *rows;
+	size_t limit;     /* overflow rows included */
+	uint64_t evicted; /* rows summed into an overflow row */
+	usec_t since;     /* when counting began, since 1970 */
+};
+
+#define query_table_each(row, table) for (const struct query_row *(row) = (table)->rows; (row); (row) = (row)->hh.next)
+
+static inline size_t query_table_size(const struct query_table *table)
+{
+	return HASH_COUNT(table->rows);
+}
+
+static inline bool query_row_is_overflow(const struct query_row *row)
+{
+	return row->label.fingerprint == OVERFLOW_FINGERPRINT;
+}
+
+/* Frees every row. The table stays usable. */
+void query_table_clear(struct query_table *table);
+/* The row with this identity, made if need be; NULL without memory. Call query_table_trim after filling it in. */
+struct query_row *query_table_row(struct query_table *table, const struct query_label *label);
+/* Brings the table within its limit, which frees rows. */
+void query_table_trim(struct query_table *table, usec_t now);
+/* Copies the label and adds the counts to its row and to that row's trend. Times are since 1970. */
+void query_table_add(struct query_table *table, const struct query_label *label, const struct query_counts *counts,
+                     usec_t now);
