@@ -1,0 +1,101 @@
+/* conn.h: a buffered socket, plain or TLS, on the calling thread's loop.
+ * Reading:   `input` finds new bytes in `in` and consumes what it can use. It runs again when more arrive, or after
+ *            conn_schedule. Pointers into `in` last until the callback returns. An idle conn holds no buffer.
+ * Writing:   append to conn_output(). It is written at the end of the loop's pass.
+ * Callbacks: come only from the loop, never from inside these functions. The owner may swap `ops` at any time.
+ * Ownership: after conn_close the struct must last until the end of the pass (loop_defer_last); then conn_destroy. */
+#pragma once
+
+#include <event2/event_struct.h>
+
+#include "base/buf.h"
+#include "net/loop.h"
+
+struct conn;
+struct ssl_st;
+
+struct conn_ops {
+	void (*input)(struct conn *conn);
+	/* The peer closed (`why` is NULL), or I/O, TLS or an allocation failed. Reading has stopped. Comes after
+	 * `input` has seen all that arrived. The owner closes the conn. */
+	void (*closed)(struct conn *conn, const char *why);
+	/* Optional: conn_connecting or conn_start_tls has succeeded. */
+	void (*established)(struct conn *conn);
+	/* Optional: output that the socket had refused is now all written. */
+	void (*drained)(struct conn *conn);
+};
+
+/* Whoever feeds a conn stops at this much unwritten output, and goes on at `drained`. */
+enum { CONN_HIGH_WATER = 256 * 1024 };
+
+struct conn {
+	const struct conn_ops *ops;
+	struct ssl_st *ssl; /* NULL without TLS */
+	struct buf in, out;
+	struct list dirty;
+	struct task again;
+	int fd;               /* -1 when closed */
+	bool borrowed : 1;    /* `in` points into the loop's scratch space */
+	bool paused : 1;      /* the owner wants no input */
+	bool watching : 1;    /* `readable` is added */
+	bool blocked : 1;     /* `writable` is added */
+	bool connecting : 1;  /* waiting for connect() */
+	bool handshaking : 1; /* waiting for TLS */
+	bool ended : 1;       /* nothing more will be read */
+	bool broken : 1;      /* nothing more can be written */
+	bool finishing : 1;   /* shut the write side once the output is written */
+	struct event *writable;
+	struct event readable;
+};
+
+/* Prepares a zeroed conn that has no socket yet. */
+void conn_init(struct conn *conn, const struct conn_ops *ops);
+/* Takes a connected, non-blocking socket and starts reading. The conn may be new or closed, even inside its own
+ * callback; old input is discarded. On failure the socket is closed. */
+bool conn_open(struct conn *conn, int fd);
+/* As conn_open, for a socket whose connect() is under way. Ends in `established` or `closed`. */
+bool conn_connecting(struct conn *conn, int fd);
+/* Takes `ssl`, already in accept or connect state. Pending output is first written in the clear. Unconsumed input is
+ * taken as the start of the handshake (direct TLS), so refuse it first where it must not be.
+ * Ends in `established` or `closed`. */
+void conn_start_tls(struct conn *conn, struct ssl_st *ssl);
+/* Writes what the socket takes at once, then closes it. No callback follows. Harmless on a closed conn. */
+void conn_close(struct conn *conn);
+void conn_destroy(struct conn *conn);
+/* Writes all output, then shuts the write side. Reading goes on until the peer closes. */
+void conn_finish(struct conn *conn);
+
+/* While paused the socket is not read, so `in` stays where it is once the running callback has returned. */
+void conn_pause(struct conn *conn);
+void conn_unpause(struct conn *conn);
+/* Moves `in` out of the loop's scratch space now, for a reader that outlasts the callback. */
+bool conn_keep_input(struct conn *conn);
+/* Appends to the output, writing a long run straight from `bytes` if it can. */
+void conn_write(struct conn *conn, const void *bytes, size_t len);
+
+/* Between these two a conn is on no loop, and may pass to another thread. */
+void conn_detach(struct conn *conn);
+bool conn_attach(struct conn *conn);
+
+static inline struct buf *conn_output(struct conn *conn)
+{
+	if (list_empty(&conn->dirty) && conn->fd >= 0)
+		list_append(&this_loop->dirty, &conn->dirty);
+	return &conn->out;
+}
+
+/* Runs `input` later in this pass. */
+static inline void conn_schedule(struct conn *conn)
+{
+	if (conn->fd >= 0)
+		loop_defer(this_loop, &conn->again);
+}
+
+static inline bool conn_congested(const struct conn *conn)
+{
+	return conn->blocked && buf_len(&conn->out) >= CONN_HIGH_WATER;
+}
+
+/* For the loop: writes a dirty conn's output. */
+void conn_flush(struct conn *conn);
+enum { CONN_SCRATCH = 256 * 1024 };

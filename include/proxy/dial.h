@@ -1,0 +1,38 @@
+/* dial.h: takes a server from nothing to server_logged_in or server_login_failed. Threads: the server's worker. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+struct config;
+struct loop;
+struct pool;
+struct server;
+
+/* Starts zeroed; pool->lock guards it. */
+struct pool_dial {
+	unsigned next_host;
+};
+
+/* Starts zeroed, and moves between workers with an idle server. */
+struct server_dial {
+	struct dial *attempt;
+};
+
+/* The server is SERVER_LOGIN, with a conn that has no socket. Dial sets conn.ops, server->address and backend_pid,
+ * gives each ParameterStatus to session_parameter, and applies server_connect_timeout. It may fail before it returns.
+ * For a replication connection, server->client is the client. */
+void dial_start(struct server *server);
+/* The server is being closed before its login has ended: call off everything, and call nothing back. */
+void dial_abort(struct server *server);
+/* The server's memory is about to be freed. */
+void dial_server_free(struct server *server);
+/* A logged-in server has reported a parameter, such as in_hot_standby. */
+void dial_parameter(struct server *server, const char *name, const char *value);
+
+/* Control thread: before the workers start, on each new configuration, and after the workers have ended. */
+bool dial_init(struct loop *control, const struct config *config, struct error *error);
+void dial_configure(const struct config *config);
+void dial_shutdown(void);
+void dial_pool_free(struct pool *pool);

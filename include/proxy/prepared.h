@@ -1,0 +1,68 @@
+/* prepared.h: a client's protocol-level statements, which follow it from server to server.
+ * Threads: the client's worker.
+ *
+ * 1. A name has a confirmed meaning, and a latest one that counts the requests still unanswered. A message may rely on
+ *    the latest only within the same batch, where an error skips both; otherwise the client waits for the replies.
+ * 2. A client's Parse really reaches a server, and it is never bound to a copy older than that Parse, so a fresh Parse
+ *    sees the schema as it is. The one exception is prepared_answer_locally.
+ * 3. Errors for a duplicate or unknown name come from the server, so that the transaction fails as it should. */
+#pragma once
+
+#include "proxy/request.h"
+#include "wire/exchange.h"
+#include "wire/statement.h"
+
+struct definition {
+	struct statement *statement; /* held; NULL where names pass through untracked */
+	struct shape *shape;         /* held; may be NULL */
+	usec_t parsed;               /* 0: the name is not defined */
+};
+
+struct statement_name {
+	UT_hash_handle hh;
+	struct statement_names *owner; /* NULL once it has left the table */
+	struct definition confirmed, latest;
+	uint32_t pending; /* unanswered requests that change it */
+	uint32_t batch;   /* the exchange's batch of the last of those */
+	uint32_t holds;   /* by owed entries */
+	bool bound;       /* since it was last defined */
+	char text[];
+};
+
+struct statement_names {
+	struct statement_name *table; /* without the unnamed one */
+	struct statement_name *unnamed;
+};
+
+/* What the name stands for, counting unanswered requests, or NULL. */
+const struct definition *prepared_lookup(const struct client *client, const char *name);
+unsigned prepared_count(const struct client *client);
+/* Forgets one name, as after SQL DEALLOCATE. */
+void prepared_forget(struct client *client, const char *name);
+/* Forgets every named statement. The core does so on the tags DEALLOCATE ALL and DISCARD ALL. */
+void prepared_forget_all(struct client *client);
+/* Records that the client's unnamed statement is now this Parse, which was not sent as it is. */
+void prepared_note_unnamed(struct client *client, const struct request *parse);
+
+/* Makes sure that the server has the statement, under statement->name, from a Parse sent at `since` or later, for the
+ * requests that follow in this batch. It may push Close and Parse; their replies go to `errand`, or with NULL only
+ * their errors go to the client. Returns whether it sent a Parse. */
+bool prepared_ensure(struct server *server, struct statement *statement, usec_t since, struct errand *errand);
+/* Whether prepared_ensure would send nothing. */
+bool prepared_ready(const struct server *server, const struct statement *statement, usec_t since);
+/* Makes the next prepared_ensure parse it again. */
+void prepared_distrust(struct server *server, const struct statement *statement);
+
+/* Between the files of the core. */
+/* Forwards a Parse, a Bind, or a Describe or Close of a statement. */
+enum verdict prepared_request(struct client *client, struct request *request);
+/* A simple query has been pushed; it destroys the unnamed statement. */
+void prepared_on_query(struct client *client, struct owed *owed);
+void prepared_finished(struct server *server, const struct owed *owed);
+/* Answers Parse and Sync without a server, when none is free and some server has accepted that statement before.
+ * A driver that blocks in its prepare call would otherwise wait for the servers held by its own other connections. */
+bool prepared_answer_locally(struct client *client, const struct message *parse);
+/* Relays an error with the client's name for the statement in place of the server's. */
+void prepared_relay_error(struct client *client, const struct owed *owed, const struct message *error);
+void prepared_on_release(struct client *client);
+void prepared_free(struct client *client);

@@ -1,0 +1,36 @@
+/* rewrite.h: turns simple queries into prepared statements. Threads: the calling worker. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "proxy/request.h"
+
+struct owed;
+
+/* These start zeroed. The first is in every client, so it stays small. */
+struct client_rewrite {
+	bool retrying;
+};
+struct server_rewrite {
+	bool saw_ddl;
+};
+/* Shared by all workers. */
+struct database_rewrite {
+	_Atomic int64_t ddl_at;
+};
+
+/* Called for a Query or an unnamed Parse when auto_prepare is on for the pool; it may look further into the client's
+ * input. To retry, push the rewritten requests with an errand, block the client and return REQUEST_WAIT; later either
+ * client_consume the message or leave it, and unblock. The client counts as running until errand_relay passes on a
+ * ReadyForQuery. A blocked client's server is released as soon as the exchange is idle, like any other.
+ * With client->riding, other clients' requests may be owed before and after this one's, outside any transaction; the
+ * last request pushed must be the only Sync, and server->client is this client only while its own replies arrive.
+ * A riding client that leaves or is cancelled is taken out of the batch; its errands then run with server->client NULL.
+ */
+enum verdict rewrite_request(struct client *client, struct request *request);
+/* The client is giving up its server, perhaps with requests still owed. */
+void rewrite_unlink(struct client *client);
+/* Every CommandComplete and ReadyForQuery relayed in any pool, for noticing DDL. Keep the common case to one test. */
+void rewrite_reply(struct server *server, const struct owed *owed, const struct message *message);
+void rewrite_client_free(struct client *client);
+void rewrite_server_free(struct server *server);

@@ -1,0 +1,72 @@
+/* tally.h: recognises each statement and counts it. Threads: the calling worker, unless noted. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "proxy/request.h"
+
+struct config;
+struct owed;
+struct shard;
+struct worker;
+
+/* These start zeroed. The first is in every client, so it stays small. */
+struct client_tally {
+	struct shape *current;
+};
+struct server_tally {
+	usec_t head_since;
+};
+struct shard_tally {
+	void *waits;
+};
+struct worker_tally {
+	struct shape_cache *shapes;
+};
+
+/* Sets request->shape, scan and reads_clock from request->text; the client need not be linked. False if the text is
+ * being scanned elsewhere: the client is then blocked, held and its conn paused, and the call succeeds when it is
+ * repeated. */
+bool tally_inspect(struct client *client, struct request *request);
+
+/* All of these accept NULL. A shape belongs to one worker and one pool. */
+struct shape *shape_hold(struct shape *shape);
+void shape_drop(struct shape *shape);
+/* Whether session_request must see it. True for the NULL shape of a Query or Parse is the core's business. */
+bool shape_has_effects(const struct shape *shape);
+/* Whether it is, or may be, DISCARD or DEALLOCATE. The core lets nothing follow it until it is answered. */
+bool shape_drops_statements(const struct shape *shape);
+/* One plainly read-only statement with no session effects, whose recent runs were all fast and small. */
+bool shape_batchable(const struct shape *shape);
+/* It has held up a batch: not batchable until it has earned that again. */
+void shape_stalled(struct shape *shape);
+
+/* The client binds a portal to a statement of this shape, or closes it (NULL). */
+void tally_bind(struct client *client, const char *portal, struct shape *shape);
+struct shape *tally_portal(struct client *client, const char *portal);
+
+/* A request of the client's has been pushed, with owed->sent and bytes set. Sets owed->shape, held, where it wants the
+ * two calls below. The core drops that hold. A Parse must keep its shape. */
+void tally_sent(struct client *client, struct owed *owed, const struct request *request);
+/* CommandComplete, EmptyQueryResponse, PortalSuspended, ErrorResponse or ReadyForQuery is being relayed for a request
+ * of the client's. server->client may be NULL. server->reply_bytes includes the message. */
+void tally_reply(struct server *server, struct owed *owed, const struct message *message);
+/* An entry with a shape has left the exchange; see its OWED_FAILED and OWED_SKIPPED flags. */
+void tally_finished(struct server *server, const struct owed *owed);
+/* A client of the shard was given a server after this long in the queue, often 0. */
+void tally_waited(struct shard *shard, usec_t waited);
+
+/* The client is giving up its server, which may be closing: the server must keep no shape. */
+void tally_unlink(struct client *client, struct server *server);
+void tally_client_free(struct client *client);
+void tally_shard_free(struct shard *shard);
+/* On the worker's own thread: first, about five times a second, and last. */
+bool tally_worker_start(struct worker *worker);
+void tally_worker_tick(struct worker *worker);
+void tally_worker_stop(struct worker *worker);
+
+/* Control thread: before the workers start; when all connections are closed but the workers still run; after they
+ * ended. */
+bool tally_init(const struct config *config, struct error *error);
+void tally_quiesce(void);
+void tally_shutdown(void);
