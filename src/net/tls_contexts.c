@@ -1,0 +1,379 @@
+/* tls_contexts.c: turns the TLS settings into OpenSSL contexts, and those into sessions. */
+#include "net/tls.h"
+
+#include "base/list.h"
+#include "config/settings.h"
+
+#include <arpa/inet.h>
+#include <openssl/err.h>
+#include <openssl/sha.h>
+#include <openssl/x509v3.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+static const unsigned char alpn[] = "\012postgresql";
+
+struct tls_contexts {
+	atomic_uint refs;
+	SSL_CTX *accepting, *connecting; /* NULL where sslmode is `disable` */
+	bool check_host;
+	unsigned char server_digest[SHA256_DIGEST_LENGTH];
+};
+
+/* The settings that both sides have. */
+struct side {
+	const char *prefix;
+	int mode;
+	const char *protocols, *ciphers, *tls13_ciphers, *cert_file, *key_file, *ca_file;
+};
+
+#define SIDE(s, name) \
+	((struct side){#name, (s)->name##_tls_sslmode, (s)->name##_tls_protocols, (s)->name##_tls_ciphers, \
+	               (s)->name##_tls13_ciphers, (s)->name##_tls_cert_file, (s)->name##_tls_key_file, \
+	               (s)->name##_tls_ca_file})
+
+static bool given(const char *value)
+{
+	return value && *value;
+}
+
+/* Names the setting, with OpenSSL's first complaint, which is the most specific. */
+static bool refuse(const struct side *side, const char *key, const char *value, struct error *error)
+{
+	unsigned long code = ERR_get_error();
+	char text[128];
+	const char *reason = ERR_SYSTEM_ERROR(code) ? strerror_r(ERR_GET_REASON(code), text, sizeof text)
+	                                            : ERR_reason_error_string(code);
+
+	return error_set(error, "could not use %s_%s \"%s\": %s", side->prefix, key, value,
+	                 reason ? reason : "invalid value");
+}
+
+/* A set of protocol versions is the OR of the options that would turn them off. */
+#define SECURE_VERSIONS (SSL_OP_NO_TLSv1_2 | SSL_OP_NO_TLSv1_3)
+#define ALL_VERSIONS (SSL_OP_NO_TLSv1 | SSL_OP_NO_TLSv1_1 | SECURE_VERSIONS)
+
+static uint64_t versions_named(const char *word, size_t len)
+{
+	static const struct {
+		const char *name;
+		uint64_t versions;
+	} names[] = {
+		{"tlsv1.0", SSL_OP_NO_TLSv1},   {"tlsv1.1", SSL_OP_NO_TLSv1_1}, {"tlsv1.2", SSL_OP_NO_TLSv1_2},
+		{"tlsv1.3", SSL_OP_NO_TLSv1_3}, {"tlsv1", ALL_VERSIONS},        {"all", ALL_VERSIONS},
+		{"secure", SECURE_VERSIONS},    {"default", SECURE_VERSIONS},
+	};
+
+	for (size_t i = 0; i < lengthof(names); i++)
+		if (strlen(names[i].name) == len && !strncasecmp(names[i].name, word, len))
+			return names[i].versions;
+	return 0;
+}
+
+static bool set_protocols(SSL_CTX *ctx, const struct side *side, struct error *error)
+{
+	static const char separators[] = ",: \t";
+	const char *word = given(side->protocols) ? side->protocols : "secure";
+	uint64_t allowed = 0;
+
+	for (bool first = true; *(word += strspn(word, separators)); first = false) {
+		bool negated = *word == '!';
+		size_t len = strcspn(word, separators);
+		uint64_t versions = versions_named(word + negated, len - negated);
+
+		if (!versions)
+			return error_set(error, "%s_tls_protocols: unknown protocol \"%.*s\"", side->prefix, (int)len,
+			                 word);
+		allowed = negated ? (first ? ALL_VERSIONS : allowed) & ~versions : allowed | versions;
+		word += len;
+	}
+	if (!allowed)
+		return error_set(error, "%s_tls_protocols \"%s\" allows no protocol", side->prefix, side->protocols);
+	SSL_CTX_set_min_proto_version(ctx, TLS1_VERSION);
+	SSL_CTX_set_options(ctx, ALL_VERSIONS & ~allowed);
+	return true;
+}
+
+static bool set_ciphers(SSL_CTX *ctx, const struct side *side, struct error *error)
+{
+	static const char *const defaults[] = {"default", "secure", "fast", "normal"};
+	const char *list = side->ciphers;
+
+	for (size_t i = 0; list && i < lengthof(defaults); i++)
+		if (!strcasecmp(list, defaults[i]))
+			list = NULL;
+	if (given(list) && !SSL_CTX_set_cipher_list(ctx, strcasecmp(list, "all") ? list : "ALL:!aNULL:!eNULL"))
+		return refuse(side, "tls_ciphers", list, error);
+	if (given(side->tls13_ciphers) && !SSL_CTX_set_ciphersuites(ctx, side->tls13_ciphers))
+		return refuse(side, "tls13_ciphers", side->tls13_ciphers, error);
+	return true;
+}
+
+/* Without this, OpenSSL would ask the terminal for the passphrase of an encrypted key. */
+static int no_passphrase(char *text, int size, int writing, void *asked)
+{
+	(void)writing;
+	if (size > 0)
+		*text = '\0';
+	if (asked)
+		*(bool *)asked = true;
+	return -1;
+}
+
+static bool set_identity(SSL_CTX *ctx, const struct side *side, struct error *error)
+{
+	bool encrypted = false;
+
+	if (!given(side->cert_file) || !given(side->key_file))
+		return error_set(error, "TLS needs both %s_tls_cert_file and %s_tls_key_file", side->prefix,
+		                 side->prefix);
+	SSL_CTX_set_default_passwd_cb(ctx, no_passphrase);
+	if (SSL_CTX_use_certificate_chain_file(ctx, side->cert_file) != 1)
+		return refuse(side, "tls_cert_file", side->cert_file, error);
+
+	SSL_CTX_set_default_passwd_cb_userdata(ctx, &encrypted);
+	bool loaded = SSL_CTX_use_PrivateKey_file(ctx, side->key_file, SSL_FILETYPE_PEM) == 1;
+	SSL_CTX_set_default_passwd_cb_userdata(ctx, NULL);
+	if (encrypted)
+		return error_set(error, "%s_tls_key_file \"%s\" needs a passphrase", side->prefix, side->key_file);
+	if (!loaded && ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509)
+		return refuse(side, "tls_key_file", side->key_file, error);
+	if (!loaded || SSL_CTX_check_private_key(ctx) != 1)
+		return error_set(error, "%s_tls_key_file \"%s\" does not match the certificate in \"%s\"", side->prefix,
+		                 side->key_file, side->cert_file);
+	return true;
+}
+
+static bool set_common(SSL_CTX *ctx, const struct side *side, struct error *error)
+{
+	if (!ctx)
+		return error_set(error, "could not create a TLS context: out of memory");
+	/* The protocol frames its own messages, so a missing close_notify hides nothing. */
+	SSL_CTX_set_options(ctx, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
+	                                 SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_CIPHER_SERVER_PREFERENCE);
+	SSL_CTX_set_mode(ctx, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_ENABLE_PARTIAL_WRITE |
+	                              SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+	SSL_CTX_set_read_ahead(ctx, 1);
+	SSL_CTX_set_session_cache_mode(ctx, SSL_SESS_CACHE_OFF);
+	SSL_CTX_set_num_tickets(ctx, 0);
+	if (given(side->ca_file) && SSL_CTX_load_verify_file(ctx, side->ca_file) != 1)
+		return refuse(side, "tls_ca_file", side->ca_file, error);
+	return set_protocols(ctx, side, error) && set_ciphers(ctx, side, error);
+}
+
+static int choose_protocol(SSL *ssl, const unsigned char **out, unsigned char *out_len, const unsigned char *offer,
+                           unsigned int offer_len, void *arg)
+{
+	(void)ssl;
+	(void)arg;
+	if (offer_len && SSL_select_next_proto((unsigned char **)out, out_len, alpn, sizeof alpn - 1, offer,
+	                                       offer_len) == OPENSSL_NPN_NEGOTIATED)
+		return SSL_TLSEXT_ERR_OK;
+	return SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+/* Lets the handshake go on. The verdict stays in SSL_get_verify_result, where tls_peer_name looks. */
+static int accept_any_certificate(int ok, X509_STORE_CTX *store)
+{
+	(void)ok;
+	(void)store;
+	return 1;
+}
+
+static bool set_up_accepting(SSL_CTX *ctx, const struct settings *settings, struct error *error)
+{
+	const struct side side = SIDE(settings, client);
+	const char *curve = settings->client_tls_ecdhcurve, *dhe = settings->client_tls_dheparams;
+
+	if (!set_common(ctx, &side, error) || !set_identity(ctx, &side, error))
+		return false;
+	if (given(curve) && strcasecmp(curve, "auto") != 0 && strcasecmp(curve, "none") != 0 &&
+	    SSL_CTX_set1_groups_list(ctx, curve) != 1)
+		return error_set(error, "client_tls_ecdhcurve: unknown curve \"%s\"", curve);
+	if (given(dhe) && !strcasecmp(dhe, "auto"))
+		SSL_CTX_set_dh_auto(ctx, 1);
+	else if (given(dhe) && strcasecmp(dhe, "none") != 0)
+		return error_set(error, "client_tls_dheparams must be \"auto\" or \"none\", not \"%s\"", dhe);
+	SSL_CTX_set_alpn_select_cb(ctx, choose_protocol, NULL);
+
+	if (side.mode >= SSLMODE_VERIFY_CA) {
+		if (!given(side.ca_file))
+			return error_set(error, "verifying clients' certificates needs client_tls_ca_file");
+		SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+	} else if (given(side.ca_file)) {
+		SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER, accept_any_certificate);
+	}
+	return true;
+}
+
+/* Like libpq, finds an address in the common name of a certificate that has no alternative names. */
+static int accept_address_as_name(int ok, X509_STORE_CTX *store)
+{
+	X509 *cert = X509_STORE_CTX_get0_cert(store);
+
+	if (ok || X509_STORE_CTX_get_error(store) != X509_V_ERR_IP_ADDRESS_MISMATCH ||
+	    X509_get_ext_by_NID(cert, NID_subject_alt_name, -1) >= 0)
+		return ok;
+
+	char *address = X509_VERIFY_PARAM_get1_ip_asc(X509_STORE_CTX_get0_param(store));
+	ok = address && X509_check_host(cert, address, 0, X509_CHECK_FLAG_NO_WILDCARDS, NULL) == 1;
+	OPENSSL_free(address);
+	if (ok)
+		X509_STORE_CTX_set_error(store, X509_V_OK);
+	return ok;
+}
+
+static bool set_up_connecting(SSL_CTX *ctx, const struct side *side, struct error *error)
+{
+	if (!set_common(ctx, side, error))
+		return false;
+	if ((given(side->cert_file) || given(side->key_file)) && !set_identity(ctx, side, error))
+		return false;
+	if (SSL_CTX_set_alpn_protos(ctx, alpn, sizeof alpn - 1) != 0)
+		return error_set(error, "could not set the TLS application protocol: out of memory");
+	if (side->mode < SSLMODE_VERIFY_CA)
+		return true;
+	if (!given(side->ca_file) && SSL_CTX_set_default_verify_file(ctx) != 1)
+		return error_set(error, "server_tls_ca_file is empty and the system's certificates cannot be loaded");
+	SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER, accept_address_as_name);
+	return true;
+}
+
+/* An unreadable file counts as empty; loading it reports the cause. */
+static bool digest_file(EVP_MD_CTX *digest, const char *path)
+{
+	FILE *file = given(path) ? fopen(path, "re") : NULL;
+	unsigned char block[4096];
+	bool ok = true;
+
+	if (!file)
+		return true;
+	for (size_t len = sizeof block; ok && len == sizeof block;) {
+		len = fread(block, 1, sizeof block, file);
+		ok = EVP_DigestUpdate(digest, block, len);
+	}
+	OPENSSL_cleanse(block, sizeof block);
+	return fclose(file) == 0 && ok;
+}
+
+static bool digest_side(const struct side *side, unsigned char *out, struct error *error)
+{
+	const char *texts[] = {side->protocols, side->ciphers,  side->tls13_ciphers,
+	                       side->cert_file, side->key_file, side->ca_file};
+	EVP_MD_CTX *digest = EVP_MD_CTX_new();
+	bool ok = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) &&
+	          EVP_DigestUpdate(digest, &side->mode, sizeof side->mode);
+
+	for (size_t i = 0; ok && i < lengthof(texts); i++) {
+		const char *text = texts[i] ? texts[i] : "";
+
+		ok = EVP_DigestUpdate(digest, text, strlen(text) + 1);
+	}
+	ok = ok && digest_file(digest, side->cert_file) && digest_file(digest, side->key_file) &&
+	     digest_file(digest, side->ca_file) && EVP_DigestFinal_ex(digest, out, NULL);
+	EVP_MD_CTX_free(digest);
+	return ok || error_set(error, "could not hash the server TLS settings");
+}
+
+static bool set_up(struct tls_contexts *contexts, const struct settings *settings, struct error *error)
+{
+	const struct side server = SIDE(settings, server);
+
+	if (settings->client_tls_sslmode != SSLMODE_DISABLE) {
+		contexts->accepting = SSL_CTX_new(TLS_server_method());
+		if (!set_up_accepting(contexts->accepting, settings, error))
+			return false;
+	}
+	if (server.mode == SSLMODE_DISABLE)
+		return true;
+	contexts->check_host = server.mode == SSLMODE_VERIFY_FULL;
+	contexts->connecting = SSL_CTX_new(TLS_client_method());
+	return digest_side(&server, contexts->server_digest, error) &&
+	       set_up_connecting(contexts->connecting, &server, error);
+}
+
+struct tls_contexts *tls_contexts_new(const struct settings *settings, struct error *error)
+{
+	struct tls_contexts *contexts = calloc(1, sizeof *contexts);
+
+	if (!contexts) {
+		error_set(error, "could not set up TLS: out of memory");
+		return NULL;
+	}
+	atomic_init(&contexts->refs, 1);
+	ERR_clear_error();
+	if (!set_up(contexts, settings, error)) {
+		tls_contexts_drop(contexts);
+		contexts = NULL;
+	}
+	ERR_clear_error();
+	return contexts;
+}
+
+struct tls_contexts *tls_contexts_hold(struct tls_contexts *contexts)
+{
+	atomic_fetch_add(&contexts->refs, 1);
+	return contexts;
+}
+
+void tls_contexts_drop(struct tls_contexts *contexts)
+{
+	if (!contexts || atomic_fetch_sub(&contexts->refs, 1) != 1)
+		return;
+	SSL_CTX_free(contexts->accepting);
+	SSL_CTX_free(contexts->connecting);
+	free(contexts);
+}
+
+bool tls_contexts_same_for_servers(const struct tls_contexts *a, const struct tls_contexts *b)
+{
+	return !memcmp(a->server_digest, b->server_digest, sizeof a->server_digest);
+}
+
+SSL *tls_new_accepting(const struct tls_contexts *contexts)
+{
+	SSL *ssl = contexts->accepting ? SSL_new(contexts->accepting) : NULL;
+
+	if (ssl)
+		SSL_set_accept_state(ssl);
+	else
+		ERR_clear_error();
+	return ssl;
+}
+
+static bool name_peer(SSL *ssl, const char *host, bool check)
+{
+	X509_VERIFY_PARAM *param = SSL_get0_param(ssl);
+	char name[TLSEXT_MAXLEN_host_name + 1];
+	struct in6_addr address;
+	size_t len = strcspn(host, "%"); /* neither an IPv6 zone nor a final dot appears in certificates */
+
+	if (len && host[len - 1] == '.')
+		len--;
+	if (!len || len >= sizeof name)
+		return false;
+	memcpy(name, host, len);
+	name[len] = '\0';
+	if (inet_pton(AF_INET, name, &address) == 1 || inet_pton(AF_INET6, name, &address) == 1)
+		return !check || X509_VERIFY_PARAM_set1_ip_asc(param, name) == 1;
+	if (name[0] == '.') /* to OpenSSL, that means any subdomain */
+		return false;
+	X509_VERIFY_PARAM_set_hostflags(param, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+	return SSL_set_tlsext_host_name(ssl, name) == 1 &&
+	       (!check || X509_VERIFY_PARAM_set1_host(param, name, len) == 1);
+}
+
+SSL *tls_new_connecting(const struct tls_contexts *contexts, const char *host)
+{
+	SSL *ssl = contexts->connecting ? SSL_new(contexts->connecting) : NULL;
+
+	if (!ssl || !name_peer(ssl, host, contexts->check_host)) {
+		SSL_free(ssl);
+		ERR_clear_error();
+		return NULL;
+	}
+	SSL_set_connect_state(ssl);
+	return ssl;
+}
