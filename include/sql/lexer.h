@@ -35,12 +35,13 @@ struct sql_token {
 /* Copy it to look ahead. */
 struct sql_lexer {
 	const char *pos, *end;
+	const char *signs_end; /* up to here, each + or - is known to be an operator by itself */
 	struct sql_dialect dialect;
 };
 
 static inline struct sql_lexer sql_lexer_start(const char *text, size_t len, struct sql_dialect dialect)
 {
-	return (struct sql_lexer){text, text + len, dialect};
+	return (struct sql_lexer){text, text + len, text, dialect};
 }
 
 /* The next token that is not a comment; SQL_END for ever after the last. */
@@ -72,3 +73,31 @@ static inline bool sql_is_literal(enum sql_token_kind kind)
 {
 	return kind >= SQL_INTEGER && kind <= SQL_BIT_STRING;
 }
+
+static inline bool sql_is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
+static inline bool sql_is_space(char c)
+{
+	return c == ' ' || (c >= '\t' && c <= '\r');
+}
+
+static inline bool sql_starts_word(char c)
+{
+	return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || (c & 0x80);
+}
+
+static inline bool sql_continues_word(char c)
+{
+	return sql_starts_word(c) || sql_is_digit(c) || c == '$';
+}
+
+static inline char sql_fold(char c)
+{
+	return (char)(c >= 'A' && c <= 'Z' ? c | 0x20 : c);
+}
+
+/* Given the place just after a closing quote, the place just after the quote that continues the string, or NULL. */
+const char *sql_string_continuation(const char *pos, const char *end);
