@@ -1,0 +1,141 @@
+#include "auth/crypto.h"
+
+#include <limits.h>
+#include <openssl/core_names.h>
+#include <openssl/crypto.h>
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+#include <pthread.h>
+
+/* Looking an algorithm up costs more than using it on a short message, so that happens once. */
+static pthread_once_t once = PTHREAD_ONCE_INIT;
+static EVP_MD *sha256;
+static EVP_MAC_CTX *private_hmac; /* keyed at random; only ever copied */
+
+static void set_up(void)
+{
+	char name[] = "SHA256";
+	OSSL_PARAM digest[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, name, 0), OSSL_PARAM_END};
+	EVP_MAC *mac = EVP_MAC_fetch(NULL, "HMAC", NULL);
+	EVP_MAC_CTX *context = mac ? EVP_MAC_CTX_new(mac) : NULL;
+	uint8_t key[SHA256_SIZE];
+
+	sha256 = EVP_MD_fetch(NULL, name, NULL);
+	if (context && crypto_random(key, sizeof(key)) && EVP_MAC_init(context, key, sizeof(key), digest))
+		private_hmac = context;
+	else
+		EVP_MAC_CTX_free(context);
+	EVP_MAC_free(mac);
+	crypto_wipe(key, sizeof(key));
+}
+
+bool crypto_sha256(const void *bytes, size_t len, uint8_t out[SHA256_SIZE])
+{
+	pthread_once(&once, set_up);
+	return sha256 && EVP_Digest(bytes, len, out, NULL, sha256, NULL);
+}
+
+static EVP_MAC_CTX *hmac_begin(void)
+{
+	pthread_once(&once, set_up);
+	return private_hmac ? EVP_MAC_CTX_dup(private_hmac) : NULL;
+}
+
+static bool hmac_end(EVP_MAC_CTX *context, bool ok, const void *bytes, size_t len, uint8_t out[SHA256_SIZE])
+{
+	size_t written;
+
+	ok = ok && EVP_MAC_update(context, bytes, len) && EVP_MAC_final(context, out, &written, SHA256_SIZE);
+	EVP_MAC_CTX_free(context);
+	return ok;
+}
+
+bool crypto_hmac(const uint8_t key[SHA256_SIZE], const void *bytes, size_t len, uint8_t out[SHA256_SIZE])
+{
+	EVP_MAC_CTX *context = hmac_begin();
+
+	return hmac_end(context, context && EVP_MAC_init(context, key, SHA256_SIZE, NULL), bytes, len, out);
+}
+
+bool crypto_private_digest(const void *first, size_t first_len, const char *second, uint8_t out[SHA256_SIZE])
+{
+	EVP_MAC_CTX *context = hmac_begin();
+	bool ok = context && EVP_MAC_update(context, (const uint8_t *)second, strlen(second) + 1);
+
+	return hmac_end(context, ok, first, first_len, out);
+}
+
+bool crypto_md5_text(const void *first, size_t first_len, const void *second, size_t second_len, char *out)
+{
+	static const char hex[] = "0123456789abcdef";
+	EVP_MD_CTX *context = EVP_MD_CTX_new();
+	uint8_t digest[16];
+	bool ok = context && EVP_DigestInit_ex(context, EVP_md5(), NULL) &&
+	          EVP_DigestUpdate(context, first, first_len) && EVP_DigestUpdate(context, second, second_len) &&
+	          EVP_DigestFinal_ex(context, digest, NULL);
+
+	EVP_MD_CTX_free(context);
+	if (!ok)
+		return false;
+	out = stpcpy(out, "md5");
+	for (size_t i = 0; i < sizeof(digest); i++) {
+		*out++ = hex[digest[i] >> 4];
+		*out++ = hex[digest[i] & 15];
+	}
+	*out = 0;
+	crypto_wipe(digest, sizeof(digest));
+	return true;
+}
+
+bool crypto_random(void *out, size_t len)
+{
+	return len <= INT_MAX && RAND_bytes(out, (int)len) == 1;
+}
+
+bool crypto_equal(const void *a, const void *b, size_t len)
+{
+	return CRYPTO_memcmp(a, b, len) == 0;
+}
+
+bool crypto_text_equal(const char *a, const char *b)
+{
+	uint8_t digests[2][SHA256_SIZE];
+	bool equal = crypto_sha256(a, strlen(a), digests[0]) && crypto_sha256(b, strlen(b), digests[1]) &&
+	             crypto_equal(digests[0], digests[1], SHA256_SIZE);
+
+	crypto_wipe(digests, sizeof(digests));
+	return equal;
+}
+
+void crypto_wipe(void *bytes, size_t len)
+{
+	OPENSSL_cleanse(bytes, len);
+}
+
+void base64_put(struct buf *out, const void *bytes, size_t len)
+{
+	uint8_t *room = buf_reserve(out, (len + 2) / 3 * 4 + 1);
+
+	if (room)
+		out->tail += (uint32_t)EVP_EncodeBlock(room, bytes, (int)len);
+}
+
+size_t base64_read(const char *text, size_t len, uint8_t *out, size_t room)
+{
+	size_t written = 0;
+
+	if (len % 4)
+		return 0;
+	for (size_t i = 0; i < len; i += 4) {
+		const uint8_t *group = (const uint8_t *)text + i;
+		size_t n = i + 4 < len || group[3] != '=' ? 3 : 2 - (size_t)(group[2] == '=');
+		uint8_t bytes[3];
+
+		/* OpenSSL takes '=' anywhere for a zero. */
+		if (memchr(group, '=', n + 1) || EVP_DecodeBlock(bytes, group, 4) != 3 || n > room - written)
+			return 0;
+		memcpy(out + written, bytes, n);
+		written += n;
+	}
+	return written;
+}
