@@ -110,13 +110,17 @@ struct config {
 	struct config_store *store;
 };
 
-/* Where a configuration comes from. Later sources win: defaults, URL, file, environment, flags. */
+/* Where a configuration comes from. Later sources win: defaults, the file or URL, environment, flags. */
 struct config_source {
 	const char *path;         /* or NULL */
-	const char *url;          /* postgres://..., or NULL. With neither, DATABASE_URL from `environment`. */
+	const char *url;          /* used without `path`. With neither, DATABASE_URL from `environment`. */
 	char *const *environment; /* NAME=value strings that end with NULL, or NULL */
 	const char *user;         /* from --user, or NULL */
 	int verbose;              /* the number of --verbose flags */
+	/* Judges the LDAP options in the settings and in HBA rules. NULL accepts all. */
+	bool (*check_ldap)(const char *options, struct error *error);
+	/* Stands in for the file system: lends a file's bytes, or returns NULL if there is no such file. Optional. */
+	const void *(*read_file)(const char *path, size_t *size);
 };
 
 /* Reads every file. `running` is NULL at start; on a reload its restart-only settings are kept.

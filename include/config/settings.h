@@ -49,7 +49,7 @@ typedef const char *setting_text, *setting_names, *setting_networks, *setting_fi
 typedef bool setting_flag;
 typedef usec_t setting_seconds;
 typedef int setting_count, setting_positive, setting_port, setting_peer_id, setting_file_mode, setting_workers,
-	setting_depth, setting_buffer, setting_rows, setting_facility;
+	setting_depth, setting_buffer, setting_rows, setting_facility, setting_backlog;
 typedef unsigned setting_size;
 typedef enum pool_mode setting_pool_mode;
 typedef enum session_state setting_session_state;
@@ -119,7 +119,7 @@ enum setting_flags {
 	X(job_name, text, "pgbouncer", SETTING_RESTART, "Has no meaning here: it names PgBouncer's Windows service.") \
 	X(listen_addr, text, "", SETTING_RESTART, \
 	  "Addresses to listen on, with commas between, or `*`. Empty is the Unix socket only.") \
-	X(listen_backlog, count, "128", SETTING_RESTART, \
+	X(listen_backlog, backlog, "128", SETTING_RESTART, \
 	  "Connections that the kernel queues until they are accepted.") \
 	X(listen_port, port, "6432", SETTING_RESTART, "TCP port, and the number in the Unix socket's name.") \
 	X(log_connections, flag, "1", 0, "Logs each login.") \
@@ -242,7 +242,7 @@ const char *load_balance_name(enum load_balance balance);
 const char *session_attrs_name(enum session_attrs attrs);
 const char *auth_type_name(enum auth_type type);
 
-/* Lists of names, separated by commas or blanks, as in admin_users.
+/* Lists of names, separated by commas or blanks, as in admin_users. A name may be in double quotes.
  * Returns the next name and its length and moves the cursor past it, or returns NULL at the end. */
 const char *name_list_next(const char **cursor, size_t *length);
 bool name_list_has(const char *list, const char *name);
