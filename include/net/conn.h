@@ -31,6 +31,7 @@ enum { CONN_HIGH_WATER = 256 * 1024 };
 struct conn {
 	const struct conn_ops *ops;
 	struct ssl_st *ssl; /* NULL without TLS */
+	struct cipher *cipher;
 	struct buf in, out;
 	struct list dirty;
 	struct task again;
@@ -44,6 +45,7 @@ struct conn {
 	bool ended : 1;       /* nothing more will be read */
 	bool broken : 1;      /* nothing more can be written */
 	bool finishing : 1;   /* shut the write side once the output is written */
+	uint16_t openings;    /* tells one socket from the next */
 	struct event *writable;
 	struct event readable;
 };
@@ -62,6 +64,8 @@ void conn_start_tls(struct conn *conn, struct ssl_st *ssl);
 /* Writes what the socket takes at once, then closes it. No callback follows. Harmless on a closed conn. */
 void conn_close(struct conn *conn);
 void conn_destroy(struct conn *conn);
+/* Writes what the socket takes at once, and returns whether nothing is left that could still be written. */
+bool conn_written(struct conn *conn);
 /* Writes all output, then shuts the write side. Reading goes on until the peer closes. */
 void conn_finish(struct conn *conn);
 

@@ -43,6 +43,9 @@ void loop_destroy(struct loop *loop);
 /* Sets this_loop and runs passes until loop_stop. It may be called again afterwards. */
 void loop_run(struct loop *loop);
 void loop_stop(struct loop *loop);
+/* For a loop that no thread is running: runs its mail and tasks on the calling thread. Returns whether there was mail.
+ */
+bool loop_settle(struct loop *loop);
 /* Mail from one thread runs in the order it was posted. Never fails and never blocks. */
 void loop_post(struct loop *loop, struct mail *mail);
 

@@ -27,9 +27,9 @@ struct proxy_state {
 extern struct proxy_state proxy_state;
 
 /* Starts the workers, with `control` as the control thread's loop. Holds the config. */
-bool proxy_start(struct loop *control, struct config *config, struct error *error);
+bool proxy_start(struct loop *control, const struct config *config, struct error *error);
 /* All or nothing. When it returns, every worker uses the new snapshot. */
-bool proxy_configure(struct config *config, struct error *error);
+bool proxy_configure(const struct config *config, struct error *error);
 /* Closes every connection, ends the threads and frees everything. Call after loop_run has returned. */
 void proxy_stop(void);
 /* Gives an accepted, non-blocking socket to the worker with the fewest clients. */
@@ -38,7 +38,7 @@ void proxy_accept(int fd);
 void proxy_review(void);
 
 /* The current snapshots, borrowed until the next proxy_configure. */
-struct config *proxy_config(void);
+const struct config *proxy_config(void);
 struct tls_contexts *proxy_tls(void);
 /* Any thread. */
 struct loop *proxy_control_loop(void);

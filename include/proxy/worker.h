@@ -22,11 +22,11 @@ struct worker {
 	struct loop loop;
 	unsigned index;
 	pthread_t thread;
-	struct config *config;    /* held; swapped between callbacks, so hold it to use it later */
-	struct tls_contexts *tls; /* likewise */
-	struct list shards;       /* struct shard, by `link` */
-	struct list logins;       /* struct client, by `link`, oldest first, until they have a shard */
-	struct list lingering;    /* closed clients whose last bytes are still being written */
+	const struct config *config; /* held; swapped between callbacks, so hold it to use it later */
+	struct tls_contexts *tls;    /* likewise */
+	struct list shards;          /* struct shard, by `link` */
+	struct list logins;          /* struct client, by `link`, oldest first, until they have a shard */
+	struct list lingering;       /* closed clients whose last bytes are still being written */
 	struct event *ticker;
 	struct worker_tally tally;
 #define AS_FIELD(name, help) counter_t name;
@@ -47,7 +47,7 @@ static inline usec_t worker_now(void)
 	return this_worker->loop.now;
 }
 
-bool worker_start(struct worker *worker, unsigned index, struct config *config, struct tls_contexts *tls,
+bool worker_start(struct worker *worker, unsigned index, const struct config *config, struct tls_contexts *tls,
                   struct error *error);
 /* Control thread: ends the thread. Its loop lasts until worker_destroy, since others may still post to it. */
 void worker_stop(struct worker *worker);

@@ -1,0 +1,412 @@
+#include "net/conn.h"
+
+#include <errno.h>
+#include <event2/event.h>
+#include <unistd.h>
+
+#include "net/cipher.h"
+#include "net/socket.h"
+
+enum {
+	CARRY_MAX = 8 * 1024,   /* unconsumed input up to this size is copied in front of the next read */
+	DIRECT_MIN = 32 * 1024, /* output from this size is worth a write of its own, to save copying it */
+};
+
+static const char no_memory[] = "out of memory";
+
+static void on_readable(evutil_socket_t fd, short what, void *arg);
+static void on_writable(evutil_socket_t fd, short what, void *arg);
+
+static bool update_watch(struct conn *conn)
+{
+	bool wanted = conn->fd >= 0 && !conn->paused && !conn->ended && !conn->connecting;
+
+	if (wanted == conn->watching)
+		return true;
+	if (wanted ? event_add(&conn->readable, NULL) : event_del(&conn->readable))
+		return false;
+	conn->watching = wanted;
+	return true;
+}
+
+static bool set_blocked(struct conn *conn, bool blocked)
+{
+	if (blocked == conn->blocked)
+		return true;
+	if (blocked && !conn->writable)
+		conn->writable = event_new(this_loop->base, conn->fd, EV_WRITE | EV_PERSIST, on_writable, conn);
+	if (!conn->writable || (blocked ? event_add(conn->writable, NULL) : event_del(conn->writable)))
+		return false;
+	conn->blocked = blocked;
+	return true;
+}
+
+static void report_closed(struct conn *conn, const char *why)
+{
+	conn->ended = true;
+	if (why) {
+		conn->broken = true;
+		set_blocked(conn, false);
+	}
+	update_watch(conn);
+	conn->ops->closed(conn, why);
+}
+
+static void drop_input(struct conn *conn)
+{
+	if (conn->borrowed)
+		conn->in = (struct buf){0};
+	buf_free(&conn->in);
+	conn->borrowed = false;
+}
+
+bool conn_keep_input(struct conn *conn)
+{
+	struct buf kept = {0};
+
+	if (!conn->borrowed)
+		return true;
+	buf_add(&kept, buf_bytes(&conn->in), buf_len(&conn->in));
+	conn->in = kept;
+	conn->borrowed = false;
+	return !kept.failed;
+}
+
+static void deliver(struct conn *conn)
+{
+	conn->ops->input(conn);
+	if (!buf_len(&conn->in))
+		drop_input(conn);
+	else if (!conn_keep_input(conn) && conn->fd >= 0)
+		report_closed(conn, no_memory);
+}
+
+static void on_again(struct task *task)
+{
+	deliver(container_of(task, struct conn, again));
+}
+
+/* Makes `in` ready to be read into, at its tail. */
+static bool make_room(struct conn *conn)
+{
+	size_t carried = buf_len(&conn->in);
+
+	if (carried > CARRY_MAX)
+		return buf_reserve(&conn->in, CONN_SCRATCH);
+	if (conn->in.data) {
+		memcpy(this_loop->scratch, buf_bytes(&conn->in), carried);
+		buf_free(&conn->in);
+	}
+	conn->in = (struct buf){.data = this_loop->scratch, .tail = (uint32_t)carried, .cap = CONN_SCRATCH};
+	conn->borrowed = true;
+	return true;
+}
+
+static enum cipher_result receive(struct conn *conn, size_t *len, struct error *error)
+{
+	uint8_t *room = conn->in.data + conn->in.tail;
+	size_t size = conn->borrowed ? CONN_SCRATCH - conn->in.tail : CONN_SCRATCH;
+
+	if (conn->cipher) {
+		enum cipher_result result = cipher_read(conn->cipher, room, size, len, error);
+
+		if (buf_len(&conn->cipher->sealed))
+			conn_output(conn);
+		return result;
+	}
+
+	ssize_t got = recv(conn->fd, room, size, 0);
+	*len = got > 0 ? (size_t)got : 0;
+	if (got >= 0)
+		return got ? CIPHER_OK : CIPHER_EOF;
+	if (errno == EAGAIN || errno == EINTR)
+		return CIPHER_AGAIN;
+	error_set(error, "%s", strerror(errno));
+	return CIPHER_FAILED;
+}
+
+static void read_input(struct conn *conn)
+{
+	struct error error;
+	size_t len;
+	uint32_t opening = conn->openings;
+
+	if (!make_room(conn)) {
+		report_closed(conn, no_memory);
+		return;
+	}
+
+	enum cipher_result result = receive(conn, &len, &error);
+	conn->in.tail += (uint32_t)len;
+	if (len)
+		deliver(conn);
+	else if (!conn_keep_input(conn)) {
+		error_set(&error, no_memory);
+		result = CIPHER_FAILED;
+	}
+	if (result >= CIPHER_EOF && conn->fd >= 0 && conn->openings == opening)
+		report_closed(conn, result == CIPHER_EOF ? NULL : error.text);
+}
+
+static void shake_hands(struct conn *conn)
+{
+	struct error error;
+	enum cipher_result result = cipher_handshake(conn->cipher, &error);
+
+	conn_output(conn);
+	if (result >= CIPHER_EOF) {
+		report_closed(conn, result == CIPHER_EOF ? "connection closed during the TLS handshake" : error.text);
+	} else if (result == CIPHER_OK) {
+		conn->handshaking = false;
+		/* The handshake's last read may have taken application data with it. */
+		event_active(&conn->readable, EV_READ, 0);
+		if (conn->ops->established)
+			conn->ops->established(conn);
+	}
+}
+
+static void on_readable(evutil_socket_t fd, short what, void *arg)
+{
+	struct conn *conn = arg;
+
+	(void)fd, (void)what;
+	loop_tick(this_loop);
+	if (conn->handshaking)
+		shake_hands(conn);
+	else if (conn->watching)
+		read_input(conn);
+}
+
+/* Returns 0 when all is written, or an errno value. */
+static int send_buf(struct conn *conn, struct buf *buf)
+{
+	if (!buf_len(buf))
+		return 0;
+
+	ssize_t sent = send(conn->fd, buf_bytes(buf), buf_len(buf), MSG_NOSIGNAL);
+	if (sent < 0)
+		return errno == EINTR ? EAGAIN : errno;
+	buf_consume(buf, (size_t)sent);
+	return buf_len(buf) ? EAGAIN : 0;
+}
+
+static int send_sealed(struct conn *conn)
+{
+	struct cipher *cipher = conn->cipher;
+	int result;
+
+	do {
+		if (!conn->handshaking && !cipher_seal(cipher, &conn->out))
+			return EPROTO;
+		if (conn->finishing && !buf_len(&conn->out))
+			cipher_finish(cipher);
+		result = send_buf(conn, &cipher->sealed);
+		if (!result)
+			buf_free(&cipher->sealed);
+	} while (!result && !conn->handshaking && buf_len(&conn->out));
+	return result;
+}
+
+static int send_output(struct conn *conn)
+{
+	int result = conn->cipher ? send_sealed(conn) : send_buf(conn, &conn->out);
+
+	if (!buf_len(&conn->out))
+		buf_free(&conn->out);
+	return result;
+}
+
+static void write_output(struct conn *conn)
+{
+	bool was_blocked = conn->blocked;
+	int result = send_output(conn);
+
+	if (!set_blocked(conn, result == EAGAIN)) {
+		report_closed(conn, no_memory);
+	} else if (result == 0) {
+		if (conn->finishing)
+			shutdown(conn->fd, SHUT_WR);
+		if (was_blocked && conn->ops->drained)
+			conn->ops->drained(conn);
+	} else if (result != EAGAIN) {
+		/* A peer that has gone may have said why, so let reading find the end if it is going to. */
+		conn->broken = true;
+		buf_free(&conn->out);
+		if (!conn->watching || (result != EPIPE && result != ECONNRESET))
+			report_closed(conn, strerror(result));
+	}
+}
+
+void conn_flush(struct conn *conn)
+{
+	if (conn->broken)
+		buf_free(&conn->out);
+	else if (conn->out.failed)
+		report_closed(conn, no_memory);
+	else if (!conn->blocked)
+		write_output(conn);
+}
+
+static void finish_connecting(struct conn *conn)
+{
+	int cause = socket_error(conn->fd);
+
+	conn->connecting = false;
+	if (cause || !set_blocked(conn, false) || !update_watch(conn)) {
+		report_closed(conn, cause ? strerror(cause) : no_memory);
+		return;
+	}
+	conn_output(conn);
+	if (conn->ops->established)
+		conn->ops->established(conn);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *arg)
+{
+	struct conn *conn = arg;
+
+	(void)fd, (void)what;
+	loop_tick(this_loop);
+	if (conn->connecting)
+		finish_connecting(conn);
+	else if (conn->out.failed)
+		report_closed(conn, no_memory);
+	else
+		write_output(conn);
+}
+
+void conn_write(struct conn *conn, const void *bytes, size_t len)
+{
+	size_t sent = 0;
+
+	if (len >= DIRECT_MIN && !conn->cipher && !conn->blocked && !conn->out.failed && conn->fd >= 0 &&
+	    send_buf(conn, &conn->out) == 0) {
+		ssize_t result = send(conn->fd, bytes, len, MSG_NOSIGNAL);
+
+		sent = result > 0 ? (size_t)result : 0;
+	}
+	if (sent < len)
+		buf_add(conn_output(conn), (const uint8_t *)bytes + sent, len - sent);
+}
+
+void conn_init(struct conn *conn, const struct conn_ops *ops)
+{
+	conn->ops = ops;
+	conn->fd = -1;
+	conn->again.run = on_again;
+	list_init(&conn->dirty);
+	list_init(&conn->again.link);
+}
+
+bool conn_attach(struct conn *conn)
+{
+	event_assign(&conn->readable, this_loop->base, conn->fd, EV_READ | EV_PERSIST, on_readable, conn);
+	return update_watch(conn);
+}
+
+void conn_detach(struct conn *conn)
+{
+	event_del(&conn->readable);
+	if (conn->writable)
+		event_free(conn->writable);
+	conn->writable = NULL;
+	conn->watching = conn->blocked = false;
+	list_remove(&conn->dirty);
+	list_remove(&conn->again.link);
+}
+
+static bool take_socket(struct conn *conn, int fd, bool connecting)
+{
+	drop_input(conn);
+	buf_free(&conn->out);
+	conn->fd = fd;
+	conn->openings++;
+	conn->connecting = connecting;
+	conn->paused = conn->handshaking = conn->ended = conn->broken = conn->finishing = false;
+	if (conn_attach(conn) && set_blocked(conn, connecting))
+		return true;
+	conn_close(conn);
+	return false;
+}
+
+bool conn_open(struct conn *conn, int fd)
+{
+	return take_socket(conn, fd, false);
+}
+
+bool conn_connecting(struct conn *conn, int fd)
+{
+	return take_socket(conn, fd, true);
+}
+
+void conn_start_tls(struct conn *conn, struct ssl_st *ssl)
+{
+	struct cipher *cipher = cipher_new(ssl, conn->fd);
+
+	if (cipher) {
+		cipher->sealed = conn->out;
+		conn->out = (struct buf){0};
+		buf_add(&cipher->early, buf_bytes(&conn->in), buf_len(&conn->in));
+		conn->cipher = cipher;
+		conn->ssl = ssl;
+		conn->handshaking = true;
+		event_active(&conn->readable, EV_READ, 0);
+	}
+	buf_consume(&conn->in, buf_len(&conn->in));
+	if (!cipher || cipher->early.failed)
+		conn_output(conn)->failed = true;
+}
+
+void conn_finish(struct conn *conn)
+{
+	conn->finishing = true;
+	conn_output(conn);
+}
+
+void conn_close(struct conn *conn)
+{
+	if (conn->fd < 0)
+		return;
+	/* A failed handshake has left an alert to send. */
+	if (conn->handshaking)
+		send_buf(conn, &conn->cipher->sealed);
+	else if (!conn->broken && !conn->connecting && !conn->out.failed) {
+		conn->finishing = true;
+		send_output(conn);
+	}
+	conn_detach(conn);
+	if (conn->cipher)
+		cipher_free(conn->cipher);
+	conn->cipher = NULL;
+	conn->ssl = NULL;
+	close(conn->fd);
+	conn->fd = -1;
+	buf_free(&conn->out);
+}
+
+void conn_destroy(struct conn *conn)
+{
+	conn_close(conn);
+	drop_input(conn);
+	buf_free(&conn->out);
+}
+
+bool conn_written(struct conn *conn)
+{
+	return conn->fd < 0 || conn->broken || conn->connecting || conn->out.failed || send_output(conn) != EAGAIN;
+}
+
+void conn_pause(struct conn *conn)
+{
+	conn->paused = true;
+	update_watch(conn);
+}
+
+void conn_unpause(struct conn *conn)
+{
+	if (!conn->paused)
+		return;
+	conn->paused = false;
+	if (!update_watch(conn))
+		conn_output(conn)->failed = true;
+}
