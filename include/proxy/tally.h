@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "proxy/request.h"
+#include "stats/histogram.h"
+#include "stats/subxacts.h"
 
 struct config;
 struct owed;
@@ -12,17 +14,33 @@ struct worker;
 
 /* These start zeroed. The first is in every client, so it stays small. */
 struct client_tally {
-	struct shape *current;
+	struct shape *current;      /* held: its latest statement */
+	struct shape *portal;       /* held: what the unnamed portal runs */
+	struct client_names *names; /* named portals, SQL statements and raw text, once there is any */
+	bool portal_ran;
 };
 struct server_tally {
-	usec_t head_since;
+	usec_t since;       /* from when the next statement to end has had the server; 0: from when it was sent */
+	usec_t idle_since;  /* when it went idle in a transaction, or 0 */
+	struct shape *last; /* held: what the latest statement to end was counted under */
+	uint32_t statement; /* how many statements of the running Query have ended */
+	bool failed;        /* since the last ReadyForQuery */
+	struct suspended_run {
+		struct shape *shape; /* held; NULL if no portal is partly fetched */
+		uint64_t time, rows;
+	} suspended;
+	struct subxacts subxacts;
 };
 struct shard_tally {
-	void *waits;
+	struct shape *overflow; /* held; see struct shape */
+	struct coarse_histogram waits;
 };
 struct worker_tally {
-	struct shape_cache *shapes;
+	struct tally_state *state;
 };
+
+/* tally keeps this in owed->flags, beside enum owed_flag: an Execute of a portal that has run before. */
+enum { OWED_RESUMES = 1 << 15 };
 
 /* Sets request->shape, scan and reads_clock from request->text; the client need not be linked. False if the text is
  * being scanned elsewhere: the client is then blocked, held and its conn paused, and the call succeeds when it is
