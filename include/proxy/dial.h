@@ -12,12 +12,14 @@ struct server;
 
 /* Starts zeroed; pool->lock guards it. */
 struct pool_dial {
-	unsigned next_host;
+	struct host_memory *memory;
 };
 
 /* Starts zeroed, and moves between workers with an idle server. */
 struct server_dial {
-	struct dial *attempt;
+	struct dial *attempt;    /* while it logs in */
+	struct origin *origin;   /* afterwards */
+	struct forward *forward; /* while a cancel is on its way to it; belongs to proxy/cancel */
 };
 
 /* The server is SERVER_LOGIN, with a conn that has no socket. Dial sets conn.ops, server->address and backend_pid,
@@ -30,6 +32,8 @@ void dial_abort(struct server *server);
 void dial_server_free(struct server *server);
 /* A logged-in server has reported a parameter, such as in_hot_standby. */
 void dial_parameter(struct server *server, const char *name, const char *value);
+/* Several times a second, for each logged-in server: retires it if its host has left DNS or changed its role. */
+void dial_review(struct server *server);
 
 /* Control thread: before the workers start, on each new configuration, and after the workers have ended. */
 bool dial_init(struct loop *control, const struct config *config, struct error *error);

@@ -1,0 +1,139 @@
+#include "proxy/cancel/keys.h"
+
+#include "auth/crypto.h"
+#include "proxy/client.h"
+#include "proxy/worker.h"
+#include "wire/build.h"
+
+#undef HASH_KEYCMP
+#define HASH_KEYCMP(a, b, len) (!crypto_equal((a), (b), (len)))
+
+enum { HOP_BYTE = 7, HOP_MASK = 3, TAIL_SIZE = CANCEL_LONG_KEY_SIZE - CANCEL_KEY_SIZE };
+
+/* Guards the table. A client leaves it, on its own worker, before it is freed. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct client_cancel *table;
+
+int key_peer(const struct cancel_key *key)
+{
+	return key->bytes[1] | key->bytes[2] << 8;
+}
+
+bool key_take_hop(struct cancel_key *key)
+{
+	if (!(key->bytes[HOP_BYTE] & HOP_MASK))
+		return false;
+	key->bytes[HOP_BYTE]--;
+	return true;
+}
+
+void key_restore_hops(struct cancel_key *key)
+{
+	key->bytes[HOP_BYTE] |= HOP_MASK;
+}
+
+/* The rest of a long key is a keyed digest of its start, so that no client has to store it. */
+static bool make_tail(const uint8_t *start, uint8_t tail[SHA256_SIZE])
+{
+	return crypto_private_digest(start, CANCEL_KEY_SIZE, "cancel key", tail);
+}
+
+static bool draw_key(uint8_t *key, int peer_id)
+{
+	if (!crypto_random(key, CANCEL_KEY_SIZE))
+		return false;
+	key[0] &= INT8_MAX;
+	if (peer_id) {
+		key[1] = (uint8_t)peer_id;
+		key[2] = (uint8_t)(peer_id >> 8);
+		key[HOP_BYTE] |= HOP_MASK;
+	}
+	return true;
+}
+
+static struct client_cancel *find_locked(const uint8_t *key)
+{
+	struct client_cancel *entry;
+
+	HASH_FIND(hh, table, key, CANCEL_KEY_SIZE, entry);
+	return entry;
+}
+
+static bool add_unique(struct client_cancel *entry)
+{
+	bool taken = true;
+
+	while (taken) {
+		if (!draw_key(entry->key, worker_settings()->peer_id))
+			return false;
+		pthread_mutex_lock(&lock);
+		taken = find_locked(entry->key);
+		if (!taken)
+			HASH_ADD(hh, table, key, CANCEL_KEY_SIZE, entry);
+		entry->registered = entry->hh.tbl;
+		pthread_mutex_unlock(&lock);
+	}
+	return entry->registered;
+}
+
+bool cancel_register(struct client *client)
+{
+	struct client_cancel *entry = &client->cancel;
+	uint8_t tail[SHA256_SIZE];
+
+	entry->worker = (uint8_t)this_worker->index;
+	entry->is_long = client->long_key;
+	if (!add_unique(entry) || (entry->is_long && !make_tail(entry->key, tail)))
+		return false;
+
+	struct buf *out = client_output(client);
+	size_t mark = message_begin(out, 'K');
+	buf_add(out, entry->key, CANCEL_KEY_SIZE);
+	buf_add(out, tail, entry->is_long ? TAIL_SIZE : 0);
+	message_end(out, mark);
+	return true;
+}
+
+void cancel_unregister(struct client *client)
+{
+	if (!client->cancel.registered)
+		return;
+	pthread_mutex_lock(&lock);
+	HASH_DELETE(hh, table, &client->cancel);
+	client->cancel.registered = false;
+	pthread_mutex_unlock(&lock);
+}
+
+/* Only the worker that is named in *worker may follow the result. */
+static struct client_cancel *find(const struct cancel_key *key, int *worker)
+{
+	bool is_long = key->len == CANCEL_LONG_KEY_SIZE;
+	uint8_t tail[SHA256_SIZE];
+
+	*worker = -1;
+	if (is_long ? !make_tail(key->bytes, tail) || !crypto_equal(tail, key->bytes + CANCEL_KEY_SIZE, TAIL_SIZE)
+	            : key->len != CANCEL_KEY_SIZE)
+		return NULL;
+	pthread_mutex_lock(&lock);
+	struct client_cancel *entry = find_locked(key->bytes);
+	if (entry && entry->is_long == is_long)
+		*worker = entry->worker;
+	pthread_mutex_unlock(&lock);
+	return entry;
+}
+
+int key_find_worker(const struct cancel_key *key)
+{
+	int worker;
+
+	find(key, &worker);
+	return worker;
+}
+
+struct client *key_find_client(const struct cancel_key *key)
+{
+	int worker;
+	struct client_cancel *entry = find(key, &worker);
+
+	return worker == (int)this_worker->index ? container_of(entry, struct client, cancel) : NULL;
+}
