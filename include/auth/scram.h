@@ -7,8 +7,6 @@
 #include "base/error.h"
 #include "wire/reader.h"
 
-#include <openssl/types.h>
-
 enum { SCRAM_MESSAGE_MAX = 4096, SCRAM_NONCE_SIZE = 64 };
 
 /* The codes of Authentication ('R') messages. */
@@ -26,9 +24,6 @@ struct scram_binding {
 	size_t len;
 	uint8_t hash[64];
 };
-
-/* From the TLS server's certificate. There is none for NULL, or if the signature names no digest (Ed25519). */
-void scram_binding_of(struct scram_binding *binding, const X509 *certificate);
 
 /* What both roles keep. */
 struct scram_exchange {

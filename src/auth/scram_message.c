@@ -1,25 +1,6 @@
 #include "auth/scram_message.h"
 
-#include <openssl/evp.h>
-#include <openssl/x509.h>
-
 enum { NONCE_RANDOM_BYTES = 18 };
-
-void scram_binding_of(struct scram_binding *binding, const X509 *certificate)
-{
-	int digest = NID_undef;
-	unsigned len = 0;
-
-	binding->len = 0;
-	if (!certificate || !X509_get_signature_info((X509 *)certificate, &digest, NULL, NULL, NULL))
-		return;
-	if (digest == NID_md5 || digest == NID_sha1) /* RFC 5929, section 4.1 */
-		digest = NID_sha256;
-
-	const EVP_MD *type = EVP_get_digestbynid(digest);
-	if (type && X509_digest(certificate, type, binding->hash, &len))
-		binding->len = len;
-}
 
 bool scram_message_check(struct reader message, struct error *error)
 {
