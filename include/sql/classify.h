@@ -45,3 +45,9 @@ struct sql_class {
 
 /* `whole` is false if the text is only the start of the query, which is then never read_only. */
 struct sql_class sql_classify(const char *text, size_t len, struct sql_dialect dialect, bool whole);
+
+static inline bool sql_can_prepare(struct sql_class class)
+{
+	return class.statements == 1 && class.kind >= SQL_KIND_SELECT && class.kind <= SQL_KIND_CALL &&
+	       !class.may_be_ddl;
+}

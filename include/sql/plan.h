@@ -7,23 +7,28 @@
 
 enum {
 	SQL_PLAN_SHAPE_MAX = 16 * 1024, /* longer shapes are refused at once */
-	SQL_PLAN_STACK = 4 << 20,       /* bytes of stack that sql_plan_build may need */
+	SQL_PLAN_DEPTH_MAX = 400,       /* and so are those whose tree could be deeper than this */
+	SQL_PLAN_STACK = 2 << 20,       /* bytes of stack that sql_plan_build may need */
 };
 
 enum sql_fill {
 	SQL_FILL_KEEP,    /* the hole's text stays in the statement */
 	SQL_FILL_LIFT,    /* it becomes a parameter */
 	SQL_FILL_NEGATED, /* it becomes a parameter together with the minus sign before it */
+	SQL_FILL_TYPED,   /* DATE '...' becomes CAST($1 AS DATE) */
 	SQL_FILL_DROP,    /* a comment after the last token */
 };
 
 struct sql_plan_hole {
-	uint16_t before; /* with SQL_FILL_NEGATED, the bytes from the minus sign to the number */
+	uint16_t before; /* the bytes from the minus sign or the type's name to the literal, else 0 */
 	uint8_t fill;    /* enum sql_fill */
 };
 
 struct sql_plan {
 	const char *refusal; /* a static text that says why the shape is never rewritten, or NULL */
+	bool has_parameters; /* it has $1 of its own, so nothing is lifted */
+	bool has_star;       /* its result columns may follow a table's */
+	bool writes_in_cte;
 	uint32_t holes;
 	struct sql_plan_hole hole[];
 };

@@ -1,0 +1,16 @@
+/* positions.h: the allow-list of places in a parse tree where a parameter means what a literal does. For sql/plan. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+struct position_visitor {
+	/* A constant at byte `at` of the text may be lifted. `type_at` is where its type starts in DATE '...', else -1.
+	 */
+	void (*allow)(struct position_visitor *visitor, json_int_t at, json_int_t type_at);
+};
+
+/* `statement` is a node of libpg_query's JSON tree, such as {"SelectStmt": {...}}. */
+void positions_find(json_t *statement, struct position_visitor *visitor);
+/* Whether there is a node of this type anywhere in the tree. */
+bool positions_has_node(json_t *tree, const char *type);
