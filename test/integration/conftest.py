@@ -84,7 +84,7 @@ def db(pg):
     """The shared cluster, with a new database as the default for its connections."""
     database = pg.create_database()
     yield database
-    database.terminate()
+    database.drop_database()
 
 
 @pytest.fixture(scope="session")
@@ -127,6 +127,34 @@ def _pooler_factory(kind, program, request, defaults):
 def make_pooler(binary, request):
     """make_pooler(server=db, tls=False, start=True, ...) starts pgtally, with one worker unless told otherwise."""
     return _pooler_factory(Pooler, binary, request, {"workers": 1})
+
+
+@pytest.fixture(params=[
+    pytest.param({"workers": 1, "default_pool_size": 1}, id="plain"),
+    pytest.param({"workers": 4, "default_pool_size": 1, "tls": True}, id="workers4-tls", marks=pytest.mark.threaded),
+    pytest.param({"workers": 4, "default_pool_size": 3, "auto_prepare": "always", "pipeline_depth": 4},
+                 id="workers4-rewriting", marks=pytest.mark.threaded)])
+def make_varied_pooler(make_pooler, request):
+    """make_pooler for a test that is to run in several configurations.
+
+    Once the test has closed its connections, the pool must come to rest and answer another client.
+    """
+    def still_serves(pooler):
+        pooler.wait_for_rest()
+        with pooler.wire() as client:
+            replies = client.query("select 'next client'")
+        assert (replies.kinds, replies.rows, replies.status) == ("TDCZ", [("next client",)], "I")
+
+    def make(**options):
+        pooler = make_pooler(**{**request.param, **options})
+        request.node.addfinalizer(lambda: still_serves(pooler))
+        return pooler
+    return make
+
+
+@pytest.fixture
+def varied_pooler(make_varied_pooler):
+    return make_varied_pooler()
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
     with pooler.wire() as client:                                   # logged in; db.wire() goes direct
         assert client.query("select 1").rows == [("1",)]
-        replies = client.exchange(m.extended("select 1/0"), m.sync())      # sends, then reads to ReadyForQuery
+        replies = client.exchange(m.extended("select 1/0"), m.sync())      # or client.synced(m.extended(...))
         assert (replies.kinds, replies.sqlstates) == ("1EZ", ["22012"])
         client.send(m.query("select 2"), split=[1, 4])              # in three writes; split=1 is byte by byte
         client.read_until("Z")
@@ -209,6 +209,10 @@ class Client(Stream):
     def exchange(self, *messages, until="Z", count=1, split=()):
         self.send(*messages, split=split)
         return self.read_until(until, count)
+
+    def synced(self, *messages):
+        """Sends the messages and a Sync, and reads to ReadyForQuery."""
+        return self.exchange(*messages, m.sync())
 
     def query(self, sql):
         return self.exchange(m.query(sql))

@@ -5,6 +5,7 @@
     private = make_cluster(max_connections=10)            # one that the test may stop, restart or reconfigure
     standby = make_cluster(primary=private); standby.promote()
 """
+import contextlib
 import copy
 import functools
 import hashlib
@@ -33,6 +34,7 @@ host all,replication password_user all password
 host all,replication md5_user all md5
 host all,replication all all scram-sha-256
 """
+GATE = "pg_advisory_xact_lock_shared(4242)"
 _numbers = itertools.count(1)
 
 
@@ -127,6 +129,22 @@ class Cluster(Endpoint):
         view.dbname = f"test_{next(_numbers)}"
         self.admin(f"create database {view.dbname} owner app")
         return view
+
+    def drop_database(self):
+        """Gives back the disk space, unless a replication slot or prepared transaction was left in it."""
+        self.terminate()
+        with contextlib.suppress(psycopg.errors.ObjectInUse):
+            self.admin(f"drop database if exists {self.dbname} with (force)")
+
+    @contextlib.contextmanager
+    def gate(self):
+        """Until the block ends, a query that calls the SQL expression GATE waits in it."""
+        with self.connect() as keeper:
+            keeper.execute("select pg_advisory_lock(4242)")
+            yield
+
+    def wait_at_gate(self, count=1):
+        wait_until(lambda: len(self.backends("wait_event = 'advisory'")) == count, f"{count} queries wait at the gate")
 
     def backends(self, where="true"):
         """Process ids of this database's client backends: db.backends("wait_event = 'PgSleep'")"""
