@@ -1,29 +1,40 @@
 /* session.h: makes a client's session state follow it between servers. Threads: the calling worker. */
 #pragma once
 
+#include "base/counter.h"
 #include "proxy/request.h"
+#include "proxy/session/state.h"
 
 struct owed;
-struct params;
 struct pool;
 
-/* These start zeroed. The first is in every client, so it stays small. */
-struct client_session {
-	struct params *params;
-	bool watching; /* while set, the core calls session_request for every message, and session_reply */
+/* Process-wide totals. Any thread may read them. */
+#define SESSION_COUNTERS(X) \
+	X(restores, "Round trips that gave a server a client's settings") \
+	X(probes, "Round trips that asked a server for its session state") \
+	X(unreplayable, "Statements whose session state could not follow their client") \
+	X(rejected, "Statements refused for the session state they would leave") \
+	X(pins, "Times a client was pinned to its server")
+
+struct session_counters {
+#define AS_FIELD(name, help) counter_t name;
+	SESSION_COUNTERS(AS_FIELD)
+#undef AS_FIELD
 };
-struct server_session {
-	struct params *params;
-};
-/* pool->lock guards it. */
-struct pool_session {
-	struct params *defaults;
-};
+extern struct session_counters session_counters;
+
+enum startup_result { STARTUP_ACCEPTED, STARTUP_NOT_TRACKED, STARTUP_TOO_LARGE };
+
+/* Takes one startup parameter, or one setting from `options`, once client->database, user and is_console are set.
+ * The last value wins. What ignore_startup_parameters lists is not tracked, unless PgBouncer would track it. */
+enum startup_result session_startup(struct client *client, const char *name, const char *value, bool in_options);
 
 /* A server has logged in and all its ParameterStatus messages have been seen. */
 void session_server_ready(struct server *server);
 /* Whether an admitted client can be greeted with no server. If not, it gets one, and session_attach, first. */
 bool session_can_greet(struct client *client);
+/* For the startup packet of a replication client's own server: appends its settings as pairs of strings. */
+void session_put_startup(const struct client *client, struct buf *out);
 /* Appends the ParameterStatus messages of the login, also for console and replication clients. */
 void session_greet(struct client *client);
 
@@ -35,7 +46,7 @@ bool session_matches(const struct server *server, const struct client_session *s
 bool session_attach(struct client *client, const struct request *first);
 /* Pushes what gives a borrowed server these settings, or with NULL none of any client's. If that fails, the server is
  * closed before any later reply is delivered. */
-void session_borrow(struct server *server, struct params *params);
+void session_borrow(struct server *server, const struct params *params);
 
 enum verdict session_request(struct client *client, struct request *request);
 /* While watching: a CommandComplete, ErrorResponse or ReadyForQuery is about to be relayed to the client. */
@@ -55,6 +66,9 @@ void session_server_reset(struct server *server);
 
 /* Identifies the settings under which the client's Parse would be read now. False while they are in doubt. */
 bool session_parse_context(const struct client *client, uint64_t *context);
+
+/* Why the client keeps its server, such as "temp objects, LISTEN", or NULL. Valid until the thread's next call. */
+const char *session_pin_reason(const struct client *client);
 
 void session_client_free(struct client *client);
 void session_server_free(struct server *server);

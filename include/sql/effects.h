@@ -6,7 +6,7 @@
 #include "sql/lexer.h"
 
 enum {
-	SQL_EFFECT_SETTING = 1 << 0,  /* changes a setting beyond its transaction */
+	SQL_EFFECT_SETTING = 1 << 0,  /* changes a setting */
 	SQL_EFFECT_RESET = 1 << 1,    /* RESET, SET ... TO DEFAULT, DISCARD ALL */
 	SQL_EFFECT_PREPARED = 1 << 2, /* PREPARE, EXECUTE, DEALLOCATE, DISCARD ALL */
 	SQL_EFFECT_TEMP = 1 << 3,     /* makes a temporary object that outlives its transaction */
@@ -15,6 +15,7 @@ enum {
 	SQL_EFFECT_CURSOR = 1 << 6,  /* declares a cursor WITH HOLD */
 	SQL_EFFECT_RELEASE = 1 << 7, /* may end one of the four above */
 	SQL_EFFECT_BLOCK = 1 << 8,   /* a DO block; what it may do is known only from the details */
+	SQL_EFFECT_RENAME = 1 << 9,  /* never with another: the text is only SET application_name = 'a string' */
 	SQL_EFFECTS_HELD = SQL_EFFECT_TEMP | SQL_EFFECT_LISTEN | SQL_EFFECT_LOCK | SQL_EFFECT_CURSOR,
 	SQL_EFFECTS_UNKNOWN = 0xffff, /* stands for a text that was not read to its end: the details will tell */
 };
@@ -25,7 +26,8 @@ uint16_t sql_effects(const char *text, size_t len, struct sql_dialect dialect);
 
 enum sql_action {
 	SQL_SET,          /* `name` may get a new value */
-	SQL_SET_BUILTIN,  /* so may any setting that pg_settings lists */
+	SQL_SET_LOCAL,    /* so it may, until the transaction ends */
+	SQL_SET_BUILTIN,  /* any setting that pg_settings lists may get a new value */
 	SQL_SET_COMPUTED, /* so may a setting whose name the text does not give */
 	SQL_RESET,        /* `name` goes back to its default */
 	SQL_RESET_ALL,
@@ -45,7 +47,7 @@ struct sql_effect {
 	const char *name;   /* of a setting, in lower case, or of a prepared statement; valid during the visit */
 	uint16_t held;      /* one of SQL_EFFECTS_HELD */
 	uint32_t statement; /* how many statements, not counting empty ones, come before this one */
-	/* With SQL_PREPARE, SQL_RESET and SQL_RESET_ALL: the statement's first token and the end of its last. */
+	/* Where `certain`, and for SQL_EXECUTE: the statement's first token and the end of its last. */
 	const char *start, *end;
 	bool certain; /* it is the statement itself, so it has happened if the statement succeeds */
 };
@@ -55,9 +57,8 @@ struct sql_visitor {
 	/* The value bound to $number, counted from 1, or false if it is null or not known. May be NULL. */
 	bool (*bound)(void *context, uint32_t number, const char **value, size_t *len);
 	void *context;
+	bool prepared; /* the text is a PREPARE, and the effects wanted are those of executing what it prepares */
 };
 
 /* Visits the effects of a text in order and returns the number of its statements. */
 uint32_t sql_effects_visit(const char *text, size_t len, struct sql_dialect dialect, const struct sql_visitor *visitor);
-/* Whether the text is nothing but SET application_name = 'a plain string'. */
-bool sql_only_sets_application_name(const char *text, size_t len, struct sql_dialect dialect);
