@@ -16,18 +16,24 @@ struct worker;
 struct client_tally {
 	struct shape *current;      /* held: its latest statement */
 	struct shape *portal;       /* held: what the unnamed portal runs */
-	struct client_names *names; /* named portals, SQL statements and raw text, once there is any */
+	struct client_extra *extra; /* what few clients need */
 	bool portal_ran;
 };
 struct server_tally {
-	usec_t since;       /* from when the next statement to end has had the server; 0: from when it was sent */
-	usec_t idle_since;  /* when it went idle in a transaction, or 0 */
-	struct shape *last; /* held: what the latest statement to end was counted under */
-	uint32_t statement; /* how many statements of the running Query have ended */
-	bool failed;        /* since the last ReadyForQuery */
+	usec_t since;                /* when the Parse or Bind of the next statement to end was sent, or 0 */
+	usec_t freed;                /* when the statement before it ended */
+	usec_t idle_since;           /* when it went idle in a transaction, or 0 */
+	uint64_t bytes;              /* of the answered requests that lead up to the next statement to end */
+	struct shape *last;          /* held: what the latest statement to end was counted under */
+	uint32_t statements, offset; /* how many statements of the running Query have ended, and where in its shape */
+	bool answered;               /* the request at the head has had its last statement counted */
+	bool failed;                 /* since the last ReadyForQuery */
+	bool stale;                  /* requests have passed unobserved */
 	struct suspended_run {
 		struct shape *shape; /* held; NULL if no portal is partly fetched */
-		uint64_t time, rows;
+		uint64_t time, rows, bytes_sent, bytes_received;
+		usec_t waited;
+		bool is_call;
 	} suspended;
 	struct subxacts subxacts;
 };
@@ -39,8 +45,11 @@ struct worker_tally {
 	struct tally_state *state;
 };
 
-/* tally keeps this in owed->flags, beside enum owed_flag: an Execute of a portal that has run before. */
-enum { OWED_RESUMES = 1 << 15 };
+/* tally keeps these in owed->flags, beside enum owed_flag. */
+enum {
+	OWED_REWRITTEN = 1 << 14, /* an Execute that stands in for the client's own text */
+	OWED_RESUMES = 1 << 15,   /* an Execute of a portal that has run before */
+};
 
 /* Sets request->shape, scan and reads_clock from request->text; the client need not be linked. False if the text is
  * being scanned elsewhere: the client is then blocked, held and its conn paused, and the call succeeds when it is
@@ -52,6 +61,11 @@ struct shape *shape_hold(struct shape *shape);
 void shape_drop(struct shape *shape);
 /* Whether session_request must see it. True for the NULL shape of a Query or Parse is the core's business. */
 bool shape_has_effects(const struct shape *shape);
+/* Those of sql_effects; SQL_EFFECTS_UNKNOWN for NULL. */
+uint16_t shape_effects(const struct shape *shape);
+/* Logs `what`, a static text, with the statement's fingerprint and normalised text, as soon as those are known and
+ * once for each fingerprint. */
+void shape_warn(struct shape *shape, const char *what);
 /* Whether it is, or may be, DISCARD or DEALLOCATE. The core lets nothing follow it until it is answered. */
 bool shape_drops_statements(const struct shape *shape);
 /* One plainly read-only statement with no session effects, whose recent runs were all fast and small. */

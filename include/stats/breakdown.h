@@ -27,6 +27,8 @@ void share_name_set(struct share_name *name, const char *text, size_t len);
 
 void breakdown_free(struct breakdown *breakdown);
 void breakdown_add(struct breakdown *breakdown, const struct share_name *name, uint64_t count);
+/* Adds 1 under a name given as for share_name_set. */
+void breakdown_count(struct breakdown *breakdown, const char *text, size_t len);
 void breakdown_merge(struct breakdown *into, const struct breakdown *from);
 /* Appends, for example, "23505:12, 40001:3, <other>:1". */
 void breakdown_format(const struct breakdown *breakdown, struct buf *out);

@@ -54,6 +54,7 @@ void query_table_clear(struct query_table *table);
 struct query_row *query_table_row(struct query_table *table, const struct query_label *label);
 /* Brings the table within its limit, which frees rows. */
 void query_table_trim(struct query_table *table, usec_t now);
-/* Copies the label and adds the counts to its row and to that row's trend. Times are since 1970. */
+/* Copies the label and adds the counts to its row and to that row's trend. Times are since 1970.
+ * Counts with no call and no error, such as the bytes of a statement that was only prepared, make no new row. */
 void query_table_add(struct query_table *table, const struct query_label *label, const struct query_counts *counts,
                      usec_t now);

@@ -22,10 +22,10 @@ void breakdown_free(struct breakdown *breakdown)
 	*breakdown = (struct breakdown){0};
 }
 
-static struct share *find(const struct breakdown *breakdown, const struct share_name *name)
+static struct share *find(const struct breakdown *breakdown, uint64_t hash)
 {
 	for (uint32_t i = 0; i < breakdown->len; i++) {
-		if (breakdown->shares[i].name.hash == name->hash)
+		if (breakdown->shares[i].name.hash == hash)
 			return &breakdown->shares[i];
 	}
 	return NULL;
@@ -61,7 +61,7 @@ static void displace(struct breakdown *breakdown, const struct share_name *name,
 
 void breakdown_add(struct breakdown *breakdown, const struct share_name *name, uint64_t count)
 {
-	struct share *share = find(breakdown, name);
+	struct share *share = find(breakdown, name->hash);
 
 	if (share)
 		share->count += count;
@@ -69,6 +69,19 @@ void breakdown_add(struct breakdown *breakdown, const struct share_name *name, u
 		displace(breakdown, name, count);
 	else if (!append(breakdown, name, count))
 		breakdown->other += count;
+}
+
+void breakdown_count(struct breakdown *breakdown, const char *text, size_t len)
+{
+	struct share *share = find(breakdown, XXH3_64bits(text, len));
+	struct share_name name;
+
+	if (share) {
+		share->count++;
+		return;
+	}
+	share_name_set(&name, text, len);
+	breakdown_add(breakdown, &name, 1);
 }
 
 static int largest_first(const void *left, const void *right)

@@ -54,7 +54,7 @@ static struct query_row *row_create(struct query_table *table, const struct buf 
 	return NULL;
 }
 
-struct query_row *query_table_row(struct query_table *table, const struct query_label *label)
+static struct query_row *find(struct query_table *table, const struct query_label *label, bool create)
 {
 	struct query_row *row = NULL;
 	struct buf key = {0};
@@ -64,11 +64,16 @@ struct query_row *query_table_row(struct query_table *table, const struct query_
 	buf_add(&key, label->user, strlen(label->user) + 1);
 	if (!key.failed) {
 		HASH_FIND(hh, table->rows, buf_bytes(&key), buf_len(&key), row);
-		if (!row)
+		if (!row && create)
 			row = row_create(table, &key, label);
 	}
 	buf_free(&key);
 	return row;
+}
+
+struct query_row *query_table_row(struct query_table *table, const struct query_label *label)
+{
+	return find(table, label, true);
 }
 
 static bool is_last_resort(const struct query_row *row)
@@ -161,12 +166,12 @@ void query_table_trim(struct query_table *table, usec_t now)
 void query_table_add(struct query_table *table, const struct query_label *label, const struct query_counts *counts,
                      usec_t now)
 {
-	struct query_row *row = query_table_row(table, label);
+	struct query_row *row = find(table, label, counts->calls || counts->errors);
 
 	if (!row)
 		return;
 	query_counts_merge(&row->counts, counts);
-	if (counts->calls)
-		trend_add(&row->trend, counts, counts->last_seen);
+	if (counts->calls || counts->errors)
+		trend_add(&row->trend, counts, counts->calls ? counts->last_seen : now);
 	query_table_trim(table, now);
 }

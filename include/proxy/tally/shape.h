@@ -42,8 +42,7 @@ struct shape {
 	struct query_counts counts; /* since they were last handed in */
 	struct list age;            /* in one of the cache's two queues */
 	uint64_t ticket;            /* its place in the queue for analysis */
-	struct shape **parts;       /* held: the statements of a text that has several, once it was counted */
-	uint32_t part_count;
+	const char *warning;        /* see shape_warn */
 	uint8_t bytes[];
 };
 
