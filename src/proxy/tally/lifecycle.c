@@ -24,7 +24,7 @@ bool tally_worker_start(struct worker *worker)
 
 void tally_worker_tick(struct worker *worker)
 {
-	if (worker->tally.state->closing)
+	if (!worker->tally.state || worker->tally.state->closing)
 		return;
 	analyser_tick();
 	ledger_tick();
