@@ -1,7 +1,7 @@
 /* state.h: one login in progress. Private to proxy/login. Threads: the client's worker.
  *
- * The steps, a file each: opening (PROXY header, TLS, startup packet), parameters, method (HBA, the user's secret),
- * lookup (auth_query), password (the exchanges), checks (whatever needs a job thread), admit (limits and the pool).
+ * The steps, a file each: opening (PROXY header, TLS, startup packet), method (HBA, the user's secret), lookup
+ * (auth_query), password (the exchanges), checks (whatever needs a job thread), parameters, admit (limits, the pool).
  *
  * 1. Any step may end the login, which frees it. So a step calls the next one last, and returns.
  * 2. No database, user or pool is registered for a client until it is authenticated.
@@ -16,7 +16,6 @@
 struct check;
 struct hba_rule;
 struct lookup;
-struct startup;
 
 enum { LOGIN_NAME_SIZE = CONFIG_USER_NAME_MAX + 1, LOGIN_MESSAGE_MAX = 65535 /* as in PostgreSQL */ };
 
@@ -47,6 +46,8 @@ struct login {
 	const struct config_database *entry; /* NULL for the console and for an unknown database */
 	const struct hba_rule *rule;         /* NULL unless auth_type is hba */
 	enum auth_type method;
+	uint8_t *packet;
+	size_t packet_size;
 	char database[LOGIN_NAME_SIZE], user[LOGIN_NAME_SIZE];
 	char claimed[LOGIN_NAME_SIZE]; /* `user` as the client gave it, since auth_query may rename it */
 
@@ -72,8 +73,8 @@ bool login_read_startup(struct login *login);
 bool login_read_password(struct login *login);
 void login_tls_established(struct login *login);
 
-/* parameters.c: gives the client its startup parameters, or ends the login. */
-bool login_apply_parameters(struct client *client, const struct startup *startup);
+/* parameters.c: gives the client its startup parameters. It needs its database and user for that. */
+bool login_apply_parameters(const struct login *login, struct error *error);
 
 /* method.c */
 void login_authenticate(struct login *login);

@@ -44,7 +44,8 @@ static struct pool *find_pool(struct client *client, const char *forced_user)
 static void enter(struct login *login, const char *forced_user)
 {
 	struct client *client = login->client;
-	const char *refusal = count_in(client);
+	struct error error;
+	const char *refusal = login_apply_parameters(login, &error) ? count_in(client) : error.text;
 	struct pool *pool = refusal ? NULL : find_pool(client, forced_user);
 
 	if (!pool) {

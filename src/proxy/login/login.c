@@ -104,6 +104,7 @@ void login_free(struct client *client)
 	server_secret_free(&login->proven);
 	scram_server_free(&login->scram);
 	config_drop(login->config);
+	free(login->packet);
 	free(login);
 }
 

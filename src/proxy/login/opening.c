@@ -6,6 +6,7 @@
 #include "wire/build.h"
 #include "wire/startup.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 bool login_read_proxy_header(struct login *login)
@@ -159,7 +160,7 @@ static void log_attempt(const struct login *login)
 		           replication[client->replication]);
 }
 
-static void begin(struct login *login, const struct startup *startup)
+static void begin(struct login *login, const struct startup *startup, const uint8_t *packet)
 {
 	struct client *client = login->client;
 
@@ -174,8 +175,13 @@ static void begin(struct login *login, const struct startup *startup)
 	}
 	if (!client->is_console && !(read_replication(client, startup->replication) && login_take_place(login)))
 		return;
-	if (!login_apply_parameters(client, startup))
+	login->packet = malloc(startup->size);
+	if (!login->packet) {
+		login_refuse(login, "out of memory");
 		return;
+	}
+	login->packet_size = startup->size;
+	memcpy(login->packet, packet, startup->size);
 	log_attempt(login);
 	login_authenticate(login);
 }
@@ -184,8 +190,9 @@ bool login_read_startup(struct login *login)
 {
 	struct client *client = login->client;
 	struct buf *in = &client->conn.in;
+	const uint8_t *packet = buf_bytes(in);
 	struct startup startup;
-	enum startup_kind kind = startup_parse(&startup, buf_bytes(in), buf_len(in));
+	enum startup_kind kind = startup_parse(&startup, packet, buf_len(in));
 
 	switch (kind) {
 	case STARTUP_PARTIAL:
@@ -205,7 +212,7 @@ bool login_read_startup(struct login *login)
 		break;
 	case STARTUP_LOGIN:
 		buf_consume(in, startup.size);
-		begin(login, &startup);
+		begin(login, &startup, packet);
 		return true;
 	case STARTUP_OLD_PROTOCOL:
 		login_refuse(login, "old V2 protocol not supported");
