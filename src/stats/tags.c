@@ -18,8 +18,7 @@ struct tag {
 static bool is_wanted(const struct tag *tag)
 {
 	for (size_t i = 0; i < lengthof(wanted_keys); i++) {
-		if (wanted_keys[i][0] == tag->key[0] && strncmp(wanted_keys[i], tag->key, tag->key_len) == 0 &&
-		    !wanted_keys[i][tag->key_len])
+		if (strlen(wanted_keys[i]) == tag->key_len && memcmp(wanted_keys[i], tag->key, tag->key_len) == 0)
 			return true;
 	}
 	return false;

@@ -112,7 +112,7 @@ bool tally_collect(void (*done)(void *arg), void *arg)
 {
 	unsigned workers = proxy_worker_count();
 	struct collection *collection =
-		closed ? NULL : calloc(1, sizeof(*collection) + workers * sizeof(collection->visits[0]));
+		closed || !workers ? NULL : calloc(1, sizeof(*collection) + workers * sizeof(collection->visits[0]));
 
 	if (!collection)
 		return false;
