@@ -14,6 +14,7 @@ struct cipher {
 	struct buf sealed; /* ready for the socket */
 	struct buf early;  /* read from the socket before TLS began */
 	int fd;
+	bool eof;
 	bool may_read; /* the socket may hold more, and this turn has room for it */
 };
 

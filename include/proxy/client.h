@@ -100,11 +100,18 @@ static inline struct buf *client_output(struct client *client)
 }
 
 /* Between the files of the core. */
-void client_link(struct client *client, struct server *server);
+/* Links a client that was queued. */
+void client_granted(struct client *client, struct server *server);
 void client_unlink(struct client *client);
 /* Asks for a server. True if the client is linked now. */
 bool client_acquire(struct client *client);
 void client_greet(struct client *client);
+/* NULL if the waiter is a borrower. */
+struct client *client_of_waiter(struct waiter *waiter);
+/* Gives up the linked server, whose exchange is idle. */
+void client_release_server(struct client *client);
+/* Takes a client out of the queue, or away from its server, whatever that is doing. */
+void client_withdraw(struct client *client);
 /* Closes a client that is between transactions, if the process is shutting down in a way that wants that. */
 void client_check_shutdown(struct client *client);
 /* Ends the wait for a closed client's last bytes to be written. */

@@ -31,5 +31,6 @@ void console_set_handler(const struct console_handler *handler);
 void console_reply(struct console_request *request);
 
 /* For the client's worker. */
-void console_input(struct client *client);
+/* Deals with the next message, and returns whether to go on with the one after. */
+bool console_input(struct client *client);
 void console_interrupt(struct client *client, bool left);

@@ -1,38 +1,17 @@
 /* prepared.h: a client's protocol-level statements, which follow it from server to server.
  * Threads: the client's worker.
  *
- * 1. A name has a confirmed meaning, and a latest one that counts the requests still unanswered. A message may rely on
- *    the latest only within the same batch, where an error skips both; otherwise the client waits for the replies.
+ * 1. A message may rely on an unanswered change to a name only within the same batch, where an error skips both.
+ *    Otherwise the client waits for the replies.
  * 2. A client's Parse really reaches a server, and it is never bound to a copy older than that Parse, so a fresh Parse
  *    sees the schema as it is. The one exception is prepared_answer_locally.
  * 3. Errors for a duplicate or unknown name come from the server, so that the transaction fails as it should. */
 #pragma once
 
+#include "proxy/names.h"
 #include "proxy/request.h"
 #include "wire/exchange.h"
 #include "wire/statement.h"
-
-struct definition {
-	struct statement *statement; /* held; NULL where names pass through untracked */
-	struct shape *shape;         /* held; may be NULL */
-	usec_t parsed;               /* 0: the name is not defined */
-};
-
-struct statement_name {
-	UT_hash_handle hh;
-	struct statement_names *owner; /* NULL once it has left the table */
-	struct definition confirmed, latest;
-	uint32_t pending; /* unanswered requests that change it */
-	uint32_t batch;   /* the exchange's batch of the last of those */
-	uint32_t holds;   /* by owed entries */
-	bool bound;       /* since it was last defined */
-	char text[];
-};
-
-struct statement_names {
-	struct statement_name *table; /* without the unnamed one */
-	struct statement_name *unnamed;
-};
 
 /* What the name stands for, counting unanswered requests, or NULL. */
 const struct definition *prepared_lookup(const struct client *client, const char *name);
@@ -64,5 +43,9 @@ void prepared_finished(struct server *server, const struct owed *owed);
 bool prepared_answer_locally(struct client *client, const struct message *parse);
 /* Relays an error with the client's name for the statement in place of the server's. */
 void prepared_relay_error(struct client *client, const struct owed *owed, const struct message *error);
+/* Whether a Bind of this name would go to this server alone, with nothing before it and nothing to wait for. */
+bool prepared_is_settled(const struct client *client, const struct server *server, const char *name);
+/* The server has run DEALLOCATE ALL or DISCARD ALL, or is found to have lost a statement. */
+void prepared_server_lost_all(struct server *server);
 void prepared_on_release(struct client *client);
 void prepared_free(struct client *client);

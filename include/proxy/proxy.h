@@ -26,7 +26,8 @@ struct proxy_state {
 };
 extern struct proxy_state proxy_state;
 
-/* Starts the workers, with `control` as the control thread's loop. Holds the config. */
+/* Starts the workers, with `control` as the control thread's loop. Holds the config. After a failure the process
+ * must exit, without proxy_stop. */
 bool proxy_start(struct loop *control, const struct config *config, struct error *error);
 /* All or nothing. When it returns, every worker uses the new snapshot. */
 bool proxy_configure(const struct config *config, struct error *error);

@@ -34,7 +34,8 @@ struct user {
 
 /* Why the pool's latest server login failed. */
 struct login_failure {
-	usec_t retry_at; /* 0 if the latest login succeeded */
+	usec_t at, retry_at;
+	uint32_t generation; /* the database's; the failure says nothing about a later one */
 	bool from_server;
 	char sqlstate[6];
 	char message[256];

@@ -35,9 +35,19 @@ enum verdict {
 
 /* Between the files of the core. */
 void request_input(struct client *client);
+/* Deals with the next message of a client that may send one. Returns whether to go on with the one after. */
+bool request_step(struct client *client);
+/* As request_step, for a linked client's message that has been parsed and inspected. */
+bool request_forward(struct client *client, struct request *request);
 /* Fills in the request from a message; false if the message is malformed. */
 bool request_parse(struct request *request);
+/* Sets the shape, and the text, of a Bind or an Execute. */
+void request_identify(struct client *client, struct request *request);
+/* Fails a request that is on no server. Unless it `ends_batch`, what follows is dropped up to the Sync. */
+void request_answer_canceled(struct client *client, bool ends_batch);
 /* Streams the message at the front of the client's input, from byte `skip` on, to the server. */
 void request_pass(struct client *client, const struct message *message, size_t skip);
+/* Discards that message instead. Returns true. */
+bool request_drop(struct client *client, const struct message *message);
 /* Records a client's request, before its bytes are written. */
 struct owed *request_expect(struct client *client, const struct request *request);

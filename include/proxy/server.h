@@ -30,7 +30,9 @@ struct server {
 	bool checked : 1;      /* has answered the check query and not been used since */
 	bool dropping : 1;     /* the bytes being streamed are discarded */
 	bool said_fatal : 1;   /* its client has had its FATAL error */
-	bool counted_coming : 1;
+	bool torn : 1; /* its client left in the middle of a message */
+	bool used : 1;  /* has been handed out */
+	bool abandoned : 1; /* was running a query when it was told to go */
 	uint16_t holds;
 	uint16_t cancels;     /* on their way to it; see server_cancel_done */
 	uint64_t reply_bytes; /* relayed to the client since tally last cleared it */
@@ -44,6 +46,8 @@ struct server {
 	struct unnamed_owner {
 		uint64_t client_id; /* 0: the unnamed statement is nobody's, and may or may not exist */
 		usec_t parsed;
+		uint32_t batch; /* of a Parse that the pooler sent, which may yet be skipped */
+		bool restoring;
 	} unnamed;
 	struct batch *batch; /* the clients that share the present write */
 	bool batched;
@@ -100,5 +104,7 @@ void server_check(struct server *server);
 /* Why it must not be used again, or NULL. */
 const char *server_expired(const struct server *server);
 void server_set_state(struct server *server, enum server_state state);
+/* Acts on an exchange that may have run empty: wakes the client, and releases the server where that is due. */
+void server_settle(struct server *server);
 /* Closes the socket of a SERVER_CLOSING server and frees its slot. */
 void server_finish_closing(struct server *server);

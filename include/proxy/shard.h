@@ -65,7 +65,13 @@ struct shard {
 	int coming;            /* servers that are logging in or being checked, and will then be idle */
 	bool removed;          /* the database has left the configuration */
 	bool idle_timeouts;    /* some client here has a client_idle_timeout */
-	uint32_t failure_seen; /* the pool's `failures` when the waiters were last told */
+	bool kept_warm;        /* this shard keeps min_pool_size even with no client */
+	bool was_suspended;
+	bool is_starved;  /* it may be in the queue for a database or user slot */
+	bool is_wanting;  /* its bit in pool->wanting */
+	bool shared;      /* there are other workers */
+	bool dispatching;
+	uint64_t config; /* 1 + the generation of the configuration that `settings` came from */
 	usec_t next_look;      /* when to compare waiters with other workers' again */
 	usec_t evict_for;      /* since when another pool has waited for a slot that this shard is asked to free */
 	usec_t evict_asked;    /* when this shard last asked another pool for one */
@@ -85,6 +91,9 @@ struct shard {
 		atomic_bool woken;
 	} shown;
 	struct mail wake;
+	struct slot_limits {
+		int pool, database, user;
+	} starved_limits;
 	struct list starved; /* in the queue for a database or user slot; the registry's lock guards it */
 };
 
@@ -104,7 +113,12 @@ void shard_leave(struct shard *shard, struct waiter *waiter);
 /* Takes a clean server. Owners call server_release instead. */
 void shard_put_idle(struct shard *shard, struct server *server);
 void shard_take_idle(struct shard *shard, struct server *server);
-void shard_refuse_all(struct shard *shard, const char *sqlstate, const char *message);
+/* Refuses the waiters that came from `from` to `until`. */
+void shard_refuse(struct shard *shard, usec_t from, usec_t until, const char *sqlstate, const char *message);
+/* The waiter that came first, or NULL. */
+struct waiter *shard_first_waiter(const struct shard *shard);
+/* Takes up the worker's configuration, if it is new. */
+void shard_configure(struct shard *shard);
 /* Whether new work must queue: the process or the database is paused. */
 bool shard_paused(const struct shard *shard);
 

@@ -10,6 +10,8 @@
 #include "proxy/tally.h"
 
 enum { WORKERS_MAX = 64 };
+/* How often timeouts are looked for. */
+#define WORKER_TICK (200 * USEC_PER_MSEC)
 
 #define WORKER_COUNTERS(X) \
 	X(queries, "Queries answered") \
@@ -28,6 +30,7 @@ struct worker {
 	struct list logins;          /* struct client, by `link`, oldest first, until they have a shard */
 	struct list lingering;       /* closed clients whose last bytes are still being written */
 	struct event *ticker;
+	bool closing; /* the process is ending: nothing new is started */
 	struct worker_tally tally;
 #define AS_FIELD(name, help) counter_t name;
 	WORKER_COUNTERS(AS_FIELD)
@@ -52,3 +55,6 @@ bool worker_start(struct worker *worker, unsigned index, const struct config *co
 /* Control thread: ends the thread. Its loop lasts until worker_destroy, since others may still post to it. */
 void worker_stop(struct worker *worker);
 void worker_destroy(struct worker *worker);
+/* On the worker's thread. */
+void worker_review(struct worker *worker);
+void worker_close_all(struct worker *worker);

@@ -68,6 +68,8 @@ struct owed *exchange_push(struct exchange *x, uint8_t request);
 /* Records CopyDone or CopyFail. False without memory. */
 bool exchange_end_copy(struct exchange *x);
 enum reply_match exchange_match(struct exchange *x, uint8_t type);
+/* Whether a logged-in server ever sends this type of message. */
+bool exchange_may_send(uint8_t type);
 /* Whether the head will get no reply. It is then marked OWED_SKIPPED. */
 bool exchange_head_is_void(struct exchange *x);
 

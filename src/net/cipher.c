@@ -35,8 +35,7 @@ static int bio_read(BIO *bio, char *room, int size)
 		cipher->may_read = false;
 	if (len < 0 && (errno == EAGAIN || errno == EINTR))
 		BIO_set_retry_read(bio);
-	if (len == 0)
-		errno = 0;
+	cipher->eof = len == 0;
 	return (int)len;
 }
 
@@ -50,8 +49,10 @@ static int bio_write(BIO *bio, const char *bytes, int len)
 
 static long bio_control(BIO *bio, int command, long number, void *pointer)
 {
-	(void)bio, (void)number, (void)pointer;
-	return command == BIO_CTRL_FLUSH;
+	const struct cipher *cipher = BIO_get_data(bio);
+
+	(void)number, (void)pointer;
+	return command == BIO_CTRL_EOF ? cipher->eof : command == BIO_CTRL_FLUSH;
 }
 
 static void make_method(void)
@@ -105,7 +106,7 @@ static enum cipher_result explain(struct cipher *cipher, int returned, struct er
 
 	if (cause == SSL_ERROR_WANT_READ)
 		return CIPHER_AGAIN;
-	if (cause == SSL_ERROR_ZERO_RETURN || (cause == SSL_ERROR_SYSCALL && errno == 0))
+	if (cause == SSL_ERROR_ZERO_RETURN)
 		return CIPHER_EOF;
 	tls_explain(cipher->ssl, cause, error);
 	return CIPHER_FAILED;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <openssl/ssl.h>
 #include <unistd.h>
 
 #include "net/cipher.h"
@@ -26,6 +27,9 @@ static bool update_watch(struct conn *conn)
 	if (wanted ? event_add(&conn->readable, NULL) : event_del(&conn->readable))
 		return false;
 	conn->watching = wanted;
+	/* A pause or a move right after the handshake calls off the read that was to follow it. */
+	if (wanted && conn->ssl && SSL_has_pending(conn->ssl))
+		event_active(&conn->readable, EV_READ, 0);
 	return true;
 }
 

@@ -206,3 +206,8 @@ bool exchange_head_is_void(struct exchange *x)
 	head->flags |= OWED_SKIPPED;
 	return true;
 }
+
+bool exchange_may_send(uint8_t type)
+{
+	return type && strchr("123ACDEGHINSTVWZcdnst", type);
+}

@@ -1,0 +1,236 @@
+#include "proxy/batch.h"
+
+#include "proxy/proxy.h"
+#include "proxy/server.h"
+#include "proxy/supply.h"
+#include "proxy/worker.h"
+
+enum {
+	REQUEST_MAX = 16 * 1024,
+	RIDER_OUTPUT_MAX = 16 * 1024 * 1024,
+};
+#define STALL_TIME (50 * USEC_PER_MSEC)
+
+/* Reads the whole message at `offset` of the client's input, and moves `offset` past it. */
+static bool peek(const struct client *client, size_t *offset, struct request *request)
+{
+	const struct buf *in = &client->conn.in;
+
+	*request = (struct request){0};
+	if (*offset >= buf_len(in) ||
+	    message_frame(&request->message, buf_bytes(in) + *offset, buf_len(in) - *offset, REQUEST_MAX) !=
+	            FRAME_WHOLE ||
+	    request->message.size > (size_t)worker_settings()->max_packet_size)
+		return false;
+	*offset += request->message.size;
+	return request_parse(request);
+}
+
+/* After the Bind: perhaps a Describe, then an Execute of all rows, then the Sync; all on the unnamed portal. */
+static bool runs_once_and_syncs(const struct client *client, size_t *offset)
+{
+	struct request next;
+
+	if (!peek(client, offset, &next))
+		return false;
+	if (next.message.type == 'D' &&
+	    (next.message.start[MESSAGE_HEADER] != 'P' || *next.name || !peek(client, offset, &next)))
+		return false;
+	return next.message.type == 'E' && !*next.portal &&
+	       load_u32(next.message.start + next.message.size - sizeof(uint32_t)) == 0 &&
+	       peek(client, offset, &next) && next.message.type == 'S';
+}
+
+/* Fills in the client's first message, inspected, if its whole request may ride. */
+static bool may_ride(struct client *client, const struct server *server, struct request *first)
+{
+	const struct statement_name *unnamed = client->names.unnamed;
+	struct request bind;
+	size_t offset = 0;
+
+	if (!client->greeted || client->canceled || client->session.watching || client->blocks ||
+	    (unnamed && unnamed->pending) || !session_matches(server, &client->session) || !peek(client, &offset, first))
+		return false;
+	switch (first->message.type) {
+	case 'Q':
+		return tally_inspect(client, first) && shape_batchable(first->shape);
+	case 'P':
+		return !*first->name && peek(client, &offset, &bind) && bind.message.type == 'B' && !*bind.name &&
+		       !*bind.portal && runs_once_and_syncs(client, &offset) && tally_inspect(client, first) &&
+		       shape_batchable(first->shape);
+	case 'B':
+		request_identify(client, first);
+		return *first->name && !*first->portal && shape_batchable(first->shape) &&
+		       prepared_is_settled(client, server, first->name) && runs_once_and_syncs(client, &offset);
+	default:
+		return false;
+	}
+}
+
+static bool reserve_batch(struct server *server, uint32_t capacity)
+{
+	if (server->batch && server->batch->capacity >= capacity)
+		return true;
+
+	struct batch *batch = realloc(server->batch, sizeof *batch + capacity * sizeof(struct client *));
+	if (!batch)
+		return false;
+	batch->capacity = capacity;
+	server->batch = batch;
+	return true;
+}
+
+/* Sends the client's request. False if the server is no longer in a state to take another's. */
+static bool board(struct server *server, struct client *client, struct request *first)
+{
+	struct batch *batch = server->batch;
+	struct exchange *x = &server->exchange;
+	uint32_t before = x->batch;
+
+	batch->riders[batch->count++] = client;
+	client->riding = true;
+	client_granted(client, server);
+	client->attached = true;
+	server->client = batch->riders[0];
+	for (bool more = request_forward(client, first); more && x->batch == before;)
+		more = request_step(client);
+	if (!server->batched)
+		return false;
+	if (x->batch == before || x->unsynced) {
+		server_close(server, NULL, "a batched request was left unfinished");
+		return false;
+	}
+	exchange_at(x, x->count - 1)->flags |= OWED_ENDS_TURN;
+	if (!buf_len(&client->conn.in) && !client->conn.borrowed)
+		buf_free(&client->conn.in);
+	return true;
+}
+
+/* Called when the turn has come to a new rider. */
+static void begin_turn(struct server *server)
+{
+	struct batch *batch = server->batch;
+	uint32_t alive = batch->turn;
+
+	while (alive < batch->count && !batch->riders[alive])
+		alive++;
+	server->client = batch->riders[batch->turn];
+	if (alive == batch->count) {
+		server->batched = false;
+		server_close(server, NULL, "client disconnect while server was not ready");
+	} else if (batch->turn == batch->count - 1) {
+		server->batched = false;
+		server->client->riding = false;
+		if (buf_len(&server->client->conn.in) && !server->client->blocks)
+			conn_schedule(&server->client->conn);
+	}
+}
+
+bool batch_start(struct server *server)
+{
+	struct shard *shard = server->shard;
+	/* The waiters are spread over the servers that are idle, and a pool that can still grow does so first. */
+	int wanted = (shard->waiter_count + shard->idle_count) / (shard->idle_count + 1);
+	uint32_t depth = (uint32_t)(wanted < shard->settings.pipeline_depth ? wanted : shard->settings.pipeline_depth);
+
+	if (depth < 2 || shard->settings.pool_mode == POOL_SESSION || !supply_exhausted(shard) ||
+	    proxy_state.suspended || !reserve_batch(server, depth))
+		return false;
+
+	struct batch *batch = server->batch;
+	batch->count = batch->turn = 0;
+	while (batch->count < depth && shard->waiter_count) {
+		struct client *client = client_of_waiter(shard_first_waiter(shard));
+		struct request first;
+
+		if (!client || !may_ride(client, server, &first))
+			break;
+		shard_leave(shard, &client->waiter);
+		server->batched = true;
+		if (!board(server, client, &first))
+			return true;
+	}
+	if (!batch->count)
+		return false;
+	if (batch->count > 1) {
+		counter_add(&shard->worker->batches, 1);
+		counter_add(&shard->worker->batched_queries, batch->count);
+	}
+	begin_turn(server);
+	return true;
+}
+
+static void alight(struct server *server, uint32_t place)
+{
+	struct client *rider = server->batch->riders[place];
+
+	server->batch->riders[place] = NULL;
+	client_unlink(rider);
+}
+
+void batch_next(struct server *server)
+{
+	struct batch *batch = server->batch;
+
+	if (server->exchange.status != 'I') {
+		server_close(server, NULL, "a batched query left a transaction open");
+		return;
+	}
+
+	struct client *rider = batch->riders[batch->turn];
+	if (rider) {
+		rider->query_start = rider->blocks || buf_len(&rider->conn.in) ? rider->query_start : 0;
+		alight(server, batch->turn);
+	}
+	batch->turn++;
+	begin_turn(server);
+	if (rider)
+		client_check_shutdown(rider);
+}
+
+void batch_leave(struct client *rider)
+{
+	struct server *server = rider->server;
+	struct batch *batch = server->batch;
+
+	for (uint32_t place = batch->turn; place < batch->count; place++) {
+		if (batch->riders[place] == rider)
+			alight(server, place);
+	}
+	if (server->batched)
+		begin_turn(server);
+}
+
+void batch_limit_output(struct client *rider)
+{
+	if (buf_len(&rider->conn.out) > RIDER_OUTPUT_MAX)
+		client_fatal(rider, NULL, "client is not reading the result of a batched query");
+}
+
+void batch_fail(struct server *server, const char *error)
+{
+	struct batch *batch = server->batch;
+
+	server->batched = false;
+	for (uint32_t place = batch->turn; place < batch->count; place++) {
+		struct client *rider = batch->riders[place];
+
+		if (rider && rider == server->client && server->said_fatal)
+			client_close(rider, "%s", error);
+		else if (rider)
+			client_fatal(rider, NULL, "%s", error);
+	}
+}
+
+void batch_review(struct server *server, void (*review)(struct client *rider))
+{
+	struct batch *batch = server->batch;
+	const struct owed *head = exchange_head(&server->exchange);
+
+	if (head && worker_now() - head->sent > STALL_TIME && worker_now() - server->request_time > STALL_TIME)
+		shape_stalled(head->shape);
+	for (uint32_t place = batch->turn; server->batched && place < batch->count; place++) {
+		if (batch->riders[place])
+			review(batch->riders[place]);
+	}
+}

@@ -1,0 +1,299 @@
+#include "proxy/client.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "net/socket.h"
+#include "proxy/batch.h"
+#include "proxy/console.h"
+#include "proxy/proxy.h"
+#include "proxy/server.h"
+#include "proxy/worker.h"
+#include "wire/build.h"
+
+enum { REASON_MAX = 1024 };
+
+static _Atomic uint64_t ids_given;
+
+void client_log(const struct client *client, enum log_level level, const char *format, ...)
+{
+	char subject[320], host[ADDRESS_TEXT];
+	va_list args;
+
+	if (!log_enabled(level))
+		return;
+	address_host(&client->address, host);
+	if (address_is_unix(&client->address))
+		snprintf(host, sizeof host, "unix(%d)", (int)client->address.local.pid);
+	snprintf(subject, sizeof subject,
+	         client->address.any.sa_family == AF_INET6 ? "C-%p: %s/%s@[%s]:%d" : "C-%p: %s/%s@%s:%d",
+	         (const void *)client, client->database ? client->database->name : login_database_name(client),
+	         client->user ? client->user->name : login_user_name(client), host,
+	         address_is_unix(&client->address) ? worker_settings()->listen_port : address_port(&client->address));
+	va_start(args, format);
+	log_vwrite(level, subject, format, args);
+	va_end(args);
+}
+
+static void uncount_socket(void)
+{
+	this_worker->clients--;
+	proxy_state.clients--;
+}
+
+static void client_free(struct task *task)
+{
+	struct client *client = container_of(task, struct client, conn.again);
+
+	prepared_free(client);
+	rewrite_client_free(client);
+	tally_client_free(client);
+	session_client_free(client);
+	conn_destroy(&client->conn);
+	if (client->shard)
+		pool_drop(client->shard->pool);
+	database_drop(client->database);
+	user_drop(client->user);
+	free(client);
+}
+
+void client_hold(struct client *client)
+{
+	/* Calls off the freeing of a client that was closed earlier in this pass. */
+	if (!client->holds++)
+		list_remove(&client->conn.again.link);
+}
+
+/* An open socket counts as one hold. */
+void client_drop(struct client *client)
+{
+	if (--client->holds)
+		return;
+	client->conn.again.run = client_free;
+	loop_defer_last(this_loop, &client->conn.again);
+}
+
+void client_stop_lingering(struct client *client)
+{
+	list_remove(&client->link);
+	conn_close(&client->conn);
+	if (client->is_console && client->shard)
+		proxy_state.consoles--;
+	uncount_socket();
+	client_drop(client);
+}
+
+static struct client *client_of(struct conn *conn)
+{
+	return container_of(conn, struct client, conn);
+}
+
+static void ignore_input(struct conn *conn)
+{
+	(void)conn;
+}
+
+static void linger_drained(struct conn *conn)
+{
+	client_stop_lingering(client_of(conn));
+}
+
+static void linger_closed(struct conn *conn, const char *why)
+{
+	(void)why;
+	linger_drained(conn);
+}
+
+static const struct conn_ops lingering_ops = {.input = ignore_input, .closed = linger_closed, .drained = linger_drained};
+
+static void close_because(struct client *client, const char *reason)
+{
+	if (worker_settings()->log_disconnections)
+		client_log(client, LEVEL_LOG, "closing because: %s (age=%llds)", reason,
+		           (long long)((worker_now() - client->connect_time) / USEC_PER_SEC));
+	client->state = CLIENT_CLOSED;
+	list_remove(&client->link);
+	client_withdraw(client);
+	if (client->is_console && client->blocks)
+		console_interrupt(client, true);
+	cancel_unregister(client);
+	login_client_closed(client);
+	if (client->login)
+		login_free(client);
+	if (client->counted) {
+		client->database->clients--;
+		client->user->clients--;
+	}
+	if (client->conn.handshaking || conn_written(&client->conn)) {
+		client_stop_lingering(client);
+		return;
+	}
+	client->conn.ops = &lingering_ops;
+	client->request_time = worker_now();
+	conn_pause(&client->conn);
+	conn_output(&client->conn);
+	list_append(&this_worker->lingering, &client->link);
+}
+
+void client_close(struct client *client, const char *format, ...)
+{
+	char reason[REASON_MAX];
+	va_list args;
+
+	if (client->state == CLIENT_CLOSED)
+		return;
+	va_start(args, format);
+	vsnprintf(reason, sizeof reason, format, args);
+	va_end(args);
+	close_because(client, reason);
+}
+
+void client_fatal(struct client *client, const char *sqlstate, const char *format, ...)
+{
+	const struct server *server = client->server;
+	char text[REASON_MAX];
+	va_list args;
+
+	if (client->state == CLIENT_CLOSED)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof text, format, args);
+	va_end(args);
+	/* In the middle of a row, the error would be read as part of it. */
+	if (!server || server->client != client || !server->passing || server->dropping)
+		build_error(client_output(client), "FATAL", sqlstate ? sqlstate : SQLSTATE_POOLER, text);
+	if (worker_settings()->log_pooler_errors)
+		client_log(client, LEVEL_WARNING, "pooler error: %s", text);
+	close_because(client, text);
+}
+
+static bool input_ends_with_terminate(const struct client *client)
+{
+	const struct buf *in = &client->conn.in;
+	struct message message = {0};
+	size_t offset = client->passing;
+
+	while (offset < buf_len(in) &&
+	       message_frame(&message, buf_bytes(in) + offset, buf_len(in) - offset, INT32_MAX) == FRAME_WHOLE) {
+		if (message.type == 'X')
+			return true;
+		offset += message.size;
+	}
+	return false;
+}
+
+static void on_closed(struct conn *conn, const char *why)
+{
+	struct client *client = client_of(conn);
+
+	/* Requests that were sent before a proper goodbye run, as they would on a direct connection. */
+	if (!why && !client->is_console && (client->server || client->state == CLIENT_WAITING) &&
+	    input_ends_with_terminate(client))
+		client->hung_up = true;
+	else if (why)
+		client_close(client, "client connection failed: %s", why);
+	else
+		client_close(client, "client unexpected eof");
+}
+
+static void on_drained(struct conn *conn)
+{
+	struct client *client = client_of(conn);
+
+	if (client->server && client->server->conn.paused) {
+		conn_unpause(&client->server->conn);
+		conn_schedule(&client->server->conn);
+	}
+	if (buf_len(&conn->in))
+		conn_schedule(conn);
+}
+
+static void on_input(struct conn *conn)
+{
+	request_input(client_of(conn));
+}
+
+static const struct conn_ops client_ops = {.input = on_input, .closed = on_closed, .drained = on_drained};
+
+void client_accept(int fd)
+{
+	struct client *client = this_worker->closing ? NULL : calloc(1, sizeof *client);
+
+	if (!client) {
+		close(fd);
+		uncount_socket();
+		return;
+	}
+	conn_init(&client->conn, &client_ops);
+	list_init(&client->waiter.link);
+	list_append(&this_worker->logins, &client->link);
+	client->holds = 1;
+	client->id = ++ids_given;
+	client->connect_time = client->request_time = worker_now();
+	if (!conn_open(&client->conn, fd) || !address_of_peer(&client->address, fd) ||
+	    !socket_tune(fd, client->address.any.sa_family, worker_settings()))
+		client_close(client, "could not set up the socket: %m");
+	else
+		login_start(client);
+}
+
+void client_greet(struct client *client)
+{
+	session_greet(client);
+	if (client->state == CLIENT_CLOSED)
+		return;
+	if (!cancel_register(client)) {
+		client_fatal(client, NULL, "out of memory");
+		return;
+	}
+	build_ready(client_output(client), 'I');
+	client->greeted = true;
+	client->query_start = client->xact_start = 0;
+	client->request_time = worker_now();
+}
+
+void client_admit(struct client *client, struct pool *pool)
+{
+	if (client->login)
+		login_free(client);
+	client->shard = shard_get(pool);
+	client->state = CLIENT_IDLE;
+	client->conn.ops = &client_ops;
+	list_remove(&client->link);
+	list_append(&client->shard->clients, &client->link);
+	if (client->is_console)
+		proxy_state.consoles++;
+	if (client->shard->removed)
+		client_fatal(client, NULL, "database removed");
+	else if (client->is_console || (!client->replication && session_can_greet(client)))
+		client_greet(client);
+	conn_schedule(&client->conn);
+}
+
+void client_block(struct client *client)
+{
+	client->blocks++;
+}
+
+void client_unblock(struct client *client)
+{
+	if (--client->blocks == 0 && client->state != CLIENT_CLOSED)
+		conn_schedule(&client->conn);
+}
+
+void client_consume(struct client *client, size_t n)
+{
+	buf_consume(&client->conn.in, n);
+	counter_add(&client->shard->traffic.received, n);
+}
+
+void client_check_shutdown(struct client *client)
+{
+	const struct server *server = client->server;
+
+	if (proxy_state.shutdown != PROXY_DRAIN || client->is_console || !client->greeted || client->query_start ||
+	    client->replication || client->state == CLIENT_WAITING || (server && !exchange_idle(&server->exchange)))
+		return;
+	if (!buf_len(&client->conn.in))
+		client_fatal(client, "57P01", "pooler is shutting down");
+}

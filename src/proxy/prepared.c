@@ -1,0 +1,524 @@
+#include "proxy/prepared.h"
+
+#include "proxy/errand.h"
+#include "proxy/proxy.h"
+#include "proxy/server.h"
+#include "proxy/worker.h"
+#include "wire/build.h"
+
+enum {
+	NAMES_MAX = 100000,
+	/* A larger unnamed statement is not kept for an idle client once it has been run. */
+	UNNAMED_KEPT_MAX = 64 * 1024,
+};
+
+static const char prefix[] = STATEMENT_PREFIX;
+
+const struct definition *prepared_lookup(const struct client *client, const char *name)
+{
+	const struct statement_name *found = names_find(&client->names, name);
+
+	return found && found->latest.parsed ? &found->latest : NULL;
+}
+
+unsigned prepared_count(const struct client *client)
+{
+	return HASH_COUNT(client->names.table);
+}
+
+void prepared_forget(struct client *client, const char *name)
+{
+	struct statement_name *found = names_find(&client->names, name);
+
+	if (found)
+		name_define(found, NULL);
+}
+
+void prepared_forget_all(struct client *client)
+{
+	names_clear(&client->names);
+}
+
+void prepared_free(struct client *client)
+{
+	names_free(&client->names);
+}
+
+void prepared_on_release(struct client *client)
+{
+	struct statement_name *unnamed = client->names.unnamed;
+
+	if (unnamed && unnamed->bound && unnamed->latest.text_len > UNNAMED_KEPT_MAX && !unnamed->pending)
+		name_define(unnamed, NULL);
+}
+
+static bool tracks_names(const struct client *client)
+{
+	return client->shard->settings.pool_mode != POOL_SESSION && worker_settings()->max_prepared_statements > 0 &&
+	       !client->replication;
+}
+
+/* What a Parse would make of its name. The caller drops the statement. False without memory. */
+static bool read_definition(const struct client *client, const struct request *parse, struct definition *definition)
+{
+	size_t len = (size_t)(parse->message.start + parse->message.size - (const uint8_t *)parse->text);
+	uint64_t context;
+
+	*definition = (struct definition){NULL, parse->shape, parse->text_len, worker_now()};
+	if (*parse->name && !tracks_names(client))
+		return true;
+	if (*parse->name && !parse->reads_clock && session_parse_context(client, &context))
+		definition->statement = statement_intern(context, parse->text, len);
+	else
+		definition->statement = statement_private(parse->text, len, *parse->name);
+	return definition->statement;
+}
+
+static bool define_at_once(struct client *client, const struct request *parse, bool only_if_accepted)
+{
+	struct definition definition;
+	struct statement_name *name = NULL;
+
+	if (read_definition(client, parse, &definition) && (!only_if_accepted || definition.statement->accepted))
+		name = names_get(&client->names, parse->name);
+	if (name) {
+		name->bound = !*parse->name;
+		name_define(name, &definition);
+	}
+	statement_drop(definition.statement);
+	return name;
+}
+
+void prepared_note_unnamed(struct client *client, const struct request *parse)
+{
+	if (client->server)
+		client->server->unnamed.client_id = 0;
+	if (!define_at_once(client, parse, false))
+		client_output(client)->failed = true;
+}
+
+bool prepared_answer_locally(struct client *client, const struct message *parse)
+{
+	static const uint8_t sync[] = {'S', 0, 0, 0, 4};
+	const struct shard *shard = client->shard;
+	struct request request = {.message = *parse};
+
+	if (shard->idle_count || shard_paused(shard) || !tracks_names(client) || parse->size > UNNAMED_KEPT_MAX / 4 ||
+	    buf_len(&client->conn.in) < parse->size + sizeof sync ||
+	    memcmp(parse->start + parse->size, sync, sizeof sync) != 0 || !request_parse(&request) || !*request.name ||
+	    names_find(&client->names, request.name) || prepared_count(client) >= NAMES_MAX ||
+	    !tally_inspect(client, &request) || !define_at_once(client, &request, true))
+		return false;
+	counter_add(&client->shard->traffic.client_parse_count, 1);
+	build_empty(client_output(client), '1');
+	client_consume(client, parse->size);
+	return true;
+}
+
+static void attach_name(struct owed *owed, struct statement_name *name)
+{
+	if (!owed->request)
+		return;
+	owed->name = name;
+	name->holds++;
+}
+
+/* Makes the outcome of `owed` decide whether the name comes to stand for `definition`, which may be NULL. */
+static void change_name(struct owed *owed, struct statement_name *name, const struct definition *definition,
+                        uint32_t batch)
+{
+	if (!owed->request)
+		return;
+	attach_name(owed, name);
+	owed->flags |= OWED_DEFINES;
+	if (definition && !owed->statement)
+		owed->statement = statement_hold(definition->statement);
+	definition_set(&name->latest, definition);
+	name->pending++;
+	name->batch = batch;
+	name->bound = false;
+}
+
+void prepared_on_query(struct client *client, struct owed *owed)
+{
+	struct statement_name *unnamed = client->names.unnamed;
+
+	if (unnamed && (unnamed->latest.parsed || unnamed->pending))
+		change_name(owed, unnamed, NULL, client->server->exchange.batch - 1);
+}
+
+static void settle_name(struct server *server, const struct owed *owed)
+{
+	struct statement_name *name = owed->name;
+	bool succeeded = !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
+
+	if (owed->request == 'P' && succeeded) {
+		size_t len = owed->statement ? strlen((const char *)owed->statement->body) : 0;
+
+		definition_set(&name->confirmed, &(struct definition){owed->statement, owed->shape, len, owed->sent});
+	} else if (succeeded || (!*name->text && !(owed->flags & OWED_SKIPPED))) {
+		/* The server drops the old unnamed statement before it reads the new one. */
+		definition_set(&name->confirmed, NULL);
+	}
+	if (!succeeded && !*name->text)
+		server->unnamed.client_id = 0;
+	if (--name->pending == 0)
+		definition_set(&name->latest, &name->confirmed);
+}
+
+static void settle_cache(struct server *server, const struct owed *owed)
+{
+	bool succeeded = !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
+	struct cached_statement *entry = statement_cache_find(&server->statements, owed->statement);
+
+	if (owed->flags & OWED_EVICTS) {
+		/* It is still there, and must stay known to be closed later. */
+		if (!succeeded && !entry)
+			statement_cache_use(&server->statements, owed->statement);
+		return;
+	}
+	if (succeeded && !owed->statement->accepted)
+		owed->statement->accepted = true;
+	if (entry && entry->pending)
+		entry->pending--;
+	if (entry && !succeeded)
+		entry->parsed = 0;
+}
+
+void prepared_finished(struct server *server, const struct owed *owed)
+{
+	if (owed->flags & (OWED_PREPARES | OWED_EVICTS))
+		settle_cache(server, owed);
+	if (owed->flags & OWED_DEFINES)
+		settle_name(server, owed);
+	else if (owed->name && !*owed->name->text && owed->request == 'P' && owed->flags & (OWED_FAILED | OWED_SKIPPED))
+		server->unnamed.client_id = 0;
+	if (owed->name)
+		name_drop(owed->name);
+	statement_drop(owed->statement);
+}
+
+void prepared_server_lost_all(struct server *server)
+{
+	list_each(link, &server->statements.lru) {
+		struct cached_statement *entry = container_of(link, struct cached_statement, lru);
+
+		if (!entry->pending)
+			entry->parsed = 0;
+	}
+}
+
+void prepared_distrust(struct server *server, const struct statement *statement)
+{
+	struct cached_statement *entry = statement_cache_find(&server->statements, statement);
+
+	if (entry)
+		entry->parsed = 0;
+}
+
+static bool is_usable(const struct server *server, const struct cached_statement *entry, usec_t since)
+{
+	return entry && entry->parsed && entry->parsed >= since &&
+	       (!entry->pending || entry->batch == server->exchange.batch);
+}
+
+bool prepared_ready(const struct server *server, const struct statement *statement, usec_t since)
+{
+	return is_usable(server, statement_cache_find(&server->statements, statement), since);
+}
+
+bool prepared_is_settled(const struct client *client, const struct server *server, const char *name)
+{
+	const struct statement_name *found = names_find(&client->names, name);
+
+	return found && !found->pending && found->latest.statement &&
+	       prepared_ready(server, found->latest.statement, found->latest.parsed);
+}
+
+static struct owed *expect_own(struct server *server, uint8_t request, struct errand *errand)
+{
+	struct owed *owed = server_expect(server, request, errand);
+
+	if (!errand)
+		owed->flags |= OWED_QUIET;
+	return owed;
+}
+
+static struct owed *send_close(struct server *server, const char *name, struct errand *errand)
+{
+	build_target(server_output(server), 'C', 'S', name);
+	return expect_own(server, 'C', errand);
+}
+
+static void write_parse(struct server *server, const struct statement *statement)
+{
+	struct buf *out = server_output(server);
+
+	put_u8(out, 'P');
+	put_u32(out, (uint32_t)(sizeof(uint32_t) + strlen(statement->name) + 1 + statement->len));
+	put_string(out, statement->name);
+	conn_write(&server->conn, statement->body, statement->len);
+}
+
+/* Frees the statement's name on the server, and a place in the cache, for a Parse that follows at once. */
+static struct cached_statement *make_place(struct server *server, struct statement *statement, struct errand *errand)
+{
+	struct statement_cache *cache = &server->statements;
+	int configured = worker_settings()->max_prepared_statements;
+	uint32_t limit = configured > 0 ? (uint32_t)configured : 1;
+
+	if (statement_cache_find(cache, statement))
+		send_close(server, statement->name, errand);
+
+	struct cached_statement *entry = statement_cache_use(cache, statement);
+	while (entry && cache->count > limit) {
+		struct statement *evicted = statement_cache_evict(cache);
+		struct owed *owed = send_close(server, evicted->name, errand);
+
+		owed->flags |= OWED_EVICTS;
+		owed->statement = evicted;
+	}
+	if (!entry)
+		server_output(server)->failed = true;
+	return entry;
+}
+
+static void note_parse(struct server *server, struct owed *owed, struct cached_statement *entry)
+{
+	counter_add(&server->shard->traffic.server_parse_count, 1);
+	if (!entry)
+		return;
+	owed->flags |= OWED_PREPARES;
+	owed->statement = statement_hold(entry->statement);
+	entry->parsed = worker_now();
+	entry->batch = server->exchange.batch;
+	entry->pending++;
+}
+
+bool prepared_ensure(struct server *server, struct statement *statement, usec_t since, struct errand *errand)
+{
+	struct cached_statement *entry = statement_cache_find(&server->statements, statement);
+
+	if (is_usable(server, entry, since)) {
+		list_remove(&entry->lru);
+		list_append(&server->statements.lru, &entry->lru);
+		return false;
+	}
+	entry = make_place(server, statement, errand);
+	write_parse(server, statement);
+	note_parse(server, expect_own(server, 'P', errand), entry);
+	return true;
+}
+
+/* A statement is parsed again under the client's present settings, so it must not pass for one read under its old. */
+static void ensure_for(struct client *client, struct statement_name *name)
+{
+	struct definition definition = name->latest;
+	struct statement *statement = definition.statement;
+	uint64_t context;
+
+	if (statement->interned && !prepared_ready(client->server, statement, definition.parsed)) {
+		bool known = session_parse_context(client, &context);
+
+		if (!known || context != statement->context) {
+			definition.statement = known ? statement_intern(context, statement->body, statement->len)
+			                             : statement_private(statement->body, statement->len, true);
+			if (!definition.statement)
+				server_output(client->server)->failed = true;
+			else if (name->pending)
+				definition_set(&name->latest, &definition);
+			else
+				name_define(name, &definition);
+			statement_drop(definition.statement);
+		}
+	}
+	prepared_ensure(client->server, name->latest.statement, name->latest.parsed, NULL);
+}
+
+/* Leaves the server with this client's unnamed statement, or with none if the client has none. */
+static void ensure_unnamed(struct client *client, struct statement_name *name)
+{
+	struct server *server = client->server;
+
+	if (!name || !name->latest.parsed) {
+		send_close(server, "", NULL);
+		server->unnamed.client_id = 0;
+		return;
+	}
+	if (server->unnamed.client_id == client->id && server->unnamed.parsed == name->latest.parsed &&
+	    (!server->unnamed.restoring || server->unnamed.batch == server->exchange.batch || !server->exchange.count))
+		return;
+	write_parse(server, name->latest.statement);
+	attach_name(expect_own(server, 'P', NULL), name);
+	server->unnamed = (struct unnamed_owner){client->id, name->latest.parsed, server->exchange.batch, true};
+}
+
+/* Forwards the message with another statement name in it. */
+static void pass_renamed(struct client *client, const struct request *request, const char *name)
+{
+	const struct message *message = &request->message;
+	const uint8_t *old = (const uint8_t *)request->name;
+	size_t old_len = strlen(request->name), new_len = strlen(name);
+	struct buf *out = server_output(client->server);
+
+	put_u8(out, message->type);
+	put_u32(out, (uint32_t)(message->size - 1 - old_len + new_len));
+	buf_add(out, message->start + MESSAGE_HEADER, (size_t)(old - message->start) - MESSAGE_HEADER);
+	buf_add(out, name, new_len);
+	request_pass(client, message, (size_t)(old - message->start) + old_len);
+}
+
+static void refuse(struct client *client, const struct request *request, const char *sqlstate, const char *problem)
+{
+	struct buf text = {0};
+
+	buf_printf(&text, "prepared statement \"%s\" %s", request->name, problem);
+	errand_fail(client, request->message.type, sqlstate, buf_string(&text) ? buf_string(&text) : problem);
+	buf_free(&text);
+	request_drop(client, &request->message);
+}
+
+static void send_parse(struct client *client, const struct request *request, struct statement_name *name)
+{
+	struct server *server = client->server;
+	struct definition definition = {0};
+
+	if (name && *name->text && name->latest.statement) {
+		/* Parsing it again under a name that exists gets the server's own error, at its proper moment. */
+		ensure_for(client, name);
+		attach_name(request_expect(client, request), name);
+		pass_renamed(client, request, name->latest.statement->name);
+		return;
+	}
+	if (!name && prepared_count(client) >= NAMES_MAX) {
+		refuse(client, request, "54000", "is one too many: a client may have 100000");
+		return;
+	}
+	if (!read_definition(client, request, &definition) || !(name = names_get(&client->names, request->name))) {
+		statement_drop(definition.statement);
+		client_fatal(client, NULL, "out of memory");
+		return;
+	}
+
+	bool renamed = definition.statement && *request->name;
+	struct cached_statement *entry = renamed ? make_place(server, definition.statement, NULL) : NULL;
+	struct owed *owed = request_expect(client, request);
+	if (renamed) {
+		counter_add(&client->shard->traffic.client_parse_count, 1);
+		note_parse(server, owed, entry);
+	}
+	change_name(owed, name, &definition, server->exchange.batch);
+	if (!*request->name)
+		server->unnamed = (struct unnamed_owner){.client_id = client->id, .parsed = definition.parsed};
+	if (renamed)
+		pass_renamed(client, request, definition.statement->name);
+	else
+		request_pass(client, &request->message, 0);
+	statement_drop(definition.statement);
+}
+
+static bool is_reserved(const char *name)
+{
+	return strncmp(name, prefix, sizeof prefix - 1) == 0;
+}
+
+static void send_close_for(struct client *client, const struct request *request, struct statement_name *name)
+{
+	struct server *server = client->server;
+	bool shared = name && *name->text && name->latest.statement;
+	struct owed *owed = request_expect(client, request);
+
+	if (name)
+		change_name(owed, name, NULL, server->exchange.batch);
+	if (!*request->name)
+		server->unnamed.client_id = 0;
+	/* Closing a name that does not exist is no error, and puts CloseComplete exactly where it belongs. */
+	if (shared || (is_reserved(request->name) && tracks_names(client)))
+		pass_renamed(client, request, prefix);
+	else
+		request_pass(client, &request->message, 0);
+}
+
+/* Bind and Describe. */
+static void send_use(struct client *client, const struct request *request, struct statement_name *name)
+{
+	bool shared = name && *name->text && name->latest.statement;
+
+	if (shared) {
+		ensure_for(client, name);
+	} else if (!*request->name) {
+		ensure_unnamed(client, name);
+	} else if (is_reserved(request->name) && tracks_names(client)) {
+		refuse(client, request, "26000", "does not exist");
+		return;
+	}
+
+	struct owed *owed = request_expect(client, request);
+	if (request->message.type == 'B') {
+		tally_bind(client, request->portal, request->shape);
+		counter_add(&client->shard->traffic.bind_count, shared);
+		if (name)
+			name->bound = true;
+	}
+	if (shared) {
+		attach_name(owed, name);
+		pass_renamed(client, request, name->latest.statement->name);
+	} else {
+		request_pass(client, &request->message, 0);
+	}
+}
+
+enum verdict prepared_request(struct client *client, struct request *request)
+{
+	struct statement_name *name = names_find(&client->names, request->name);
+	uint8_t type = request->message.type;
+	bool relies_on_name = *request->name ? tracks_names(client) : type == 'B' || type == 'D';
+
+	if (name && name->pending && name->batch != client->server->exchange.batch && relies_on_name &&
+	    client_await_replies(client))
+		return REQUEST_WAIT;
+	if (type == 'P')
+		send_parse(client, request, name);
+	else if (type == 'C')
+		send_close_for(client, request, name);
+	else
+		send_use(client, request, name);
+	return REQUEST_TAKEN;
+}
+
+static void put_with_name(struct buf *out, const char *text, const char *name)
+{
+	for (const char *found; (found = strstr(text, prefix));) {
+		const char *end = found + sizeof prefix - 1;
+		size_t digits = strspn(end, "0123456789");
+
+		buf_add(out, text, (size_t)((digits ? found : end) - text));
+		if (digits)
+			buf_add_text(out, name);
+		text = end + digits;
+	}
+	put_string(out, text);
+}
+
+void prepared_relay_error(struct client *client, const struct owed *owed, const struct message *error)
+{
+	struct reader body = message_body(error);
+	const char *sqlstate = error_field(body, 'C');
+	struct buf *out = client_output(client);
+	/* Only these errors quote the statement's name. Any other may quote the client's data. */
+	bool lost = strcmp(sqlstate, "26000") == 0;
+	bool names_it = lost || strcmp(sqlstate, "42P05") == 0 || strcmp(sqlstate, "08P01") == 0;
+	size_t mark = message_begin(out, 'E');
+
+	if (lost)
+		prepared_server_lost_all(client->server);
+	for (uint8_t code; (code = read_u8(&body));) {
+		put_u8(out, code);
+		if (code == 'M' && names_it)
+			put_with_name(out, read_string(&body), owed->name->text);
+		else
+			put_string(out, read_string(&body));
+	}
+	put_u8(out, 0);
+	message_end(out, mark);
+}

@@ -1,0 +1,144 @@
+#include "proxy/share.h"
+
+#include "proxy/server.h"
+#include "proxy/worker.h"
+
+#include "proxy/proxy.h"
+
+/* A waiter elsewhere is clearly older if it has waited this much longer, and a quarter longer. */
+#define OLDER_BY (2 * USEC_PER_MSEC)
+/* A busy shard reads the others' cache lines no more often than this. */
+#define LOOK_INTERVAL (250)
+
+static uint64_t bit_of(const struct shard *shard)
+{
+	return UINT64_C(1) << shard->worker->index;
+}
+
+/* The order of these stores and of the loads in share_wanted and share_ask matters: of a shard that gets a waiter and
+ * one that gets an idle server at the same moment, at least one sees the other. */
+void share_publish(struct shard *shard)
+{
+	struct waiter *first = shard_first_waiter(shard);
+	bool wanting = first && !shard_paused(shard);
+
+	atomic_store_explicit(&shard->shown.oldest, first ? first->since : 0, memory_order_relaxed);
+	atomic_store_explicit(&shard->shown.waiters, shard->waiter_count + !list_empty(&shard->replicators),
+	                      memory_order_relaxed);
+	if (wanting != shard->is_wanting) {
+		shard->is_wanting = wanting;
+		atomic_fetch_xor(&shard->pool->wanting, bit_of(shard));
+	}
+}
+
+bool share_wanted(const struct shard *shard)
+{
+	return atomic_load(&shard->pool->wanting) & ~bit_of(shard);
+}
+
+static void arrive(struct mail *mail)
+{
+	struct server *server = container_of(mail, struct server, move);
+	struct shard *shard = shard_get(server->shard->pool);
+
+	shard->shown.arriving--;
+	list_append(&shard->servers, &server->link);
+	shard->shown.servers = ++shard->server_count;
+	shard_schedule(shard);
+	if (conn_attach(&server->conn))
+		server_release(server);
+	else
+		server_close(server, NULL, "out of memory");
+}
+
+static void give(struct shard *shard, struct server *server, struct shard *to)
+{
+	shard_take_idle(shard, server);
+	list_remove(&server->link);
+	shard->shown.servers = --shard->server_count;
+	conn_detach(&server->conn);
+	counter_add(&shard->worker->moves, 1);
+	to->shown.arriving++;
+	server->shard = to;
+	server->move.run = arrive;
+	loop_post(&to->worker->loop, &server->move);
+}
+
+/* One that nothing on this thread still points to or has left half done. */
+static struct server *movable(const struct shard *shard)
+{
+	list_each(link, &shard->idle) {
+		struct server *server = container_of(link, struct server, idle_link);
+
+		if (!server->holds && !buf_len(&server->conn.out) && !server->conn.blocked)
+			return server;
+	}
+	return NULL;
+}
+
+/* The shard with the oldest waiter that came before `before` and has no server on its way to it. */
+static struct shard *neediest(const struct shard *shard, usec_t before, bool one_at_a_time)
+{
+	struct shard *found = NULL;
+
+	for (uint64_t others = shard->pool->wanting & ~bit_of(shard); others; others &= others - 1) {
+		struct shard *other = &shard->pool->shards[__builtin_ctzll(others)];
+		usec_t oldest = other->shown.oldest;
+
+		if (oldest && oldest < before && other->shown.arriving < (one_at_a_time ? 1 : other->shown.waiters)) {
+			before = oldest;
+			found = other;
+		}
+	}
+	return found;
+}
+
+void share_with_older(struct shard *shard)
+{
+	usec_t now = worker_now();
+
+	if (now < shard->next_look || !share_wanted(shard))
+		return;
+	shard->next_look = now + LOOK_INTERVAL;
+
+	usec_t since = shard_first_waiter(shard)->since;
+	usec_t margin = (now - since) / 4 > OLDER_BY ? (now - since) / 4 : OLDER_BY;
+	struct shard *to = neediest(shard, since - margin, true);
+	struct server *server = to ? movable(shard) : NULL;
+	if (server)
+		give(shard, server, to);
+}
+
+void share_surplus(struct shard *shard)
+{
+	uint64_t askers = shard->shown.askers ? atomic_exchange(&shard->shown.askers, 0) : 0;
+
+	while (shard->idle_count && !shard->waiter_count) {
+		struct shard *to = neediest(shard, INT64_MAX, false);
+		struct server *server = to ? movable(shard) : NULL;
+
+		if (!server)
+			break;
+		askers &= ~bit_of(to);
+		give(shard, server, to);
+	}
+	/* Those that got nothing must look again. If servers are still idle here, they have enough on the way. */
+	for (; askers && !shard->idle_count; askers &= askers - 1)
+		shard_wake(&shard->pool->shards[__builtin_ctzll(askers)]);
+}
+
+int share_ask(struct shard *shard, int needed)
+{
+	struct pool *pool = shard->pool;
+	int offered = 0;
+
+	for (unsigned i = 0; i < proxy_worker_count() && offered < needed; i++) {
+		struct shard *other = &pool->shards[i];
+		int idle = other == shard ? 0 : other->shown.idle;
+
+		if (idle > 0 && !(atomic_fetch_or(&other->shown.askers, bit_of(shard)) & bit_of(shard)))
+			shard_wake(other);
+		offered += idle;
+	}
+	return offered;
+}
