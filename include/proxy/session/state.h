@@ -2,6 +2,7 @@
  * Threads: the worker that owns the connection. Only proxy/session writes these fields. */
 #pragma once
 
+#include "base/clock.h"
 #include "proxy/session/params.h"
 
 enum { APPLICATION_NAME_SIZE = 64 };
@@ -12,11 +13,11 @@ struct client_session {
 	const struct params *reported;    /* what ParameterStatus has told it, apart from application_name */
 	struct sql_statement *statements; /* made by SQL PREPARE */
 	char *login_name;                 /* its first application_name, once it has had another */
-	uint16_t pinned;                  /* why it keeps its server, or 0 */
 	bool watching;                    /* the core calls session_request for every message, and session_reply */
 	bool named : 1;                   /* sent an application_name at startup */
+	bool adopted : 1;                 /* its startup parameters have been laid over the pool's defaults */
 	bool renaming : 1;                /* its own SET application_name, still unanswered, stands in for a restore */
-	bool rename_failed : 1;
+	bool renamed : 1;                 /* and has succeeded */
 	char application_name[APPLICATION_NAME_SIZE];
 };
 
@@ -24,18 +25,20 @@ struct server_session {
 	const struct params *params;   /* the settings in force. One that is absent has the server's default */
 	const struct params *reported; /* what ParameterStatus has said, apart from application_name */
 	struct session_work *work;     /* what must be settled before it is released, or NULL */
+	uint16_t pinned;               /* what its client keeps it for: SQL_EFFECTS_HELD and SQL_EFFECT_SETTING */
 	bool tainted;                  /* may have settings that `params` lacks */
 	bool used;                     /* a client has had it */
-	uint8_t attempts;              /* at the present restore that have failed */
+	bool customised;               /* has run a connect_query, so `defaults` may not be what RESET gives */
 	char application_name[APPLICATION_NAME_SIZE];
 	const struct params *login;       /* `params` as it was after the login and connect_query */
 	const struct params *defaults;    /* all that ParameterStatus said at login */
-	const struct params *target;      /* of the restore under way */
 	struct sql_statement *statements; /* that SQL PREPARE has left there */
+	usec_t confirmed;                 /* when it last confirmed its pin, or that it is a standby */
 };
 
 /* From the latest server to log in. pool->lock guards it. */
 struct pool_session {
 	const struct params *params, *reported;
+	usec_t confirmed; /* when a server last said so; 0 if none has */
 	char application_name[APPLICATION_NAME_SIZE];
 };

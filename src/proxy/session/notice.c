@@ -1,0 +1,355 @@
+/* Reads a client's request for what it may do to the session, before it is forwarded. */
+#include "proxy/session/step.h"
+
+#include <stdio.h>
+
+#define SQLSTATE_NOT_SUPPORTED "0A000"
+
+struct reading {
+	struct client *client;
+	struct session_work *work;
+	const struct request *request;
+	struct step *step;
+	const char *unreplayable; /* the first thing found that cannot follow the client */
+	bool in_definition;       /* the text being read is the PREPARE of a statement that is executed */
+	bool acts_later;          /* a Bind whose Execute must be read too */
+};
+
+static const char *describe_hold(uint16_t held)
+{
+	if (held & SQL_EFFECT_TEMP)
+		return "a temporary object cannot follow its client to another server";
+	if (held & SQL_EFFECT_LISTEN)
+		return "LISTEN cannot follow its client to another server";
+	if (held & SQL_EFFECT_LOCK)
+		return "a session-level advisory lock cannot follow its client to another server";
+	return "a cursor WITH HOLD cannot follow its client to another server";
+}
+
+static bool shares_server(const struct client *client)
+{
+	return client->shard->settings.pool_mode != POOL_SESSION;
+}
+
+static bool pins(const struct client *client)
+{
+	return shares_server(client) && session_mode(client->server) == SESSION_STATE_PIN;
+}
+
+static void note_hold(struct reading *reading, uint16_t held)
+{
+	if (pins(reading->client))
+		reading->work->suspected |= held;
+	else if (!reading->unreplayable)
+		reading->unreplayable = describe_hold(held);
+}
+
+/* What may change how text is read, by the server and by the scanner. */
+static void note_reading(struct session_work *work, const char *name)
+{
+	static const char harmless[] =
+		APPLICATION_NAME " role statement_timeout lock_timeout work_mem synchronous_commit "
+				 "idle_in_transaction_session_timeout client_min_messages";
+
+	if (!name || (!strchr(name, '.') && !name_list_has(harmless, name)))
+		work->doubt = true;
+	if (!name || name_list_has("client_encoding standard_conforming_strings", name))
+		work->barrier = true;
+}
+
+static void note_reset(struct reading *reading, const char *name)
+{
+	const struct client_session *session = &reading->client->session;
+	const struct candidate *candidate = work_find(reading->work, name);
+
+	if (setting_is_fixed(name) || strcmp(name, APPLICATION_NAME) == 0)
+		return;
+	if ((candidate && candidate->kind != CANDIDATE_LOCAL) ||
+	    !same_text(params_get(session->params, name), params_get(session->login, name)))
+		work_nominate(reading->work, name, CANDIDATE_RESET);
+}
+
+static void note_reset_all(struct reading *reading, bool with_role)
+{
+	struct session_work *work = reading->work;
+	const char *spared = with_role ? "" : "role session_authorization";
+
+	for (const struct candidate *candidate = work->candidates; candidate; candidate = candidate->hh.next)
+		if (!name_list_has(spared, candidate->name))
+			note_reset(reading, candidate->name);
+	for (struct param p = {0}; params_next(reading->client->session.params, &p);)
+		if (!name_list_has(spared, p.name))
+			note_reset(reading, p.name);
+	work->wiped = true;
+}
+
+/* Any setting may have changed, or gone back to its default. */
+static void note_any_builtin(struct reading *reading)
+{
+	struct session_work *work = reading->work;
+
+	for (struct param p = {0}; !work->builtin && params_next(reading->client->session.params, &p);)
+		if (!setting_is_fixed(p.name))
+			work_nominate(work, p.name, CANDIDATE_POSSIBLE);
+	work->builtin = work->doubt = true;
+}
+
+static void note_computed(struct reading *reading)
+{
+	note_any_builtin(reading);
+	work_nominate(reading->work, "role", CANDIDATE_POSSIBLE);
+	reading->work->computed = true;
+	reading->work->wiped = false;
+	if (!pins(reading->client) && !reading->unreplayable)
+		reading->unreplayable = "a setting with a computed name cannot follow its client to another server";
+}
+
+static void note_set(struct reading *reading, const char *name, enum candidate_kind kind)
+{
+	bool custom_and_local = kind == CANDIDATE_LOCAL && strchr(name, '.');
+
+	if (!custom_and_local && !setting_is_fixed(name) && strcmp(name, APPLICATION_NAME) != 0)
+		work_nominate(reading->work, name, kind);
+}
+
+static void note(struct reading *reading, const struct sql_effect *effect)
+{
+	switch (effect->action) {
+	case SQL_SET:
+		note_set(reading, effect->name, effect->certain ? CANDIDATE_SET : CANDIDATE_POSSIBLE);
+		break;
+	case SQL_SET_LOCAL:
+		note_set(reading, effect->name, CANDIDATE_LOCAL);
+		break;
+	case SQL_SET_BUILTIN:
+		note_any_builtin(reading);
+		break;
+	case SQL_SET_COMPUTED:
+		note_computed(reading);
+		break;
+	case SQL_RESET:
+		note_reset(reading, effect->name);
+		break;
+	case SQL_RESET_ALL:
+	case SQL_DISCARD_ALL:
+		note_reset_all(reading, effect->action == SQL_DISCARD_ALL);
+		break;
+	case SQL_HOLD:
+		note_hold(reading, effect->held);
+		break;
+	default:
+		break;
+	}
+	if (effect->action == SQL_RELEASE || effect->action == SQL_DISCARD_ALL)
+		reading->work->suspected |= reading->client->server->session.pinned & SQL_EFFECTS_HELD;
+}
+
+static bool bound_value(void *context, uint32_t number, const char **value, size_t *len)
+{
+	const struct reading *reading = context;
+	struct reader body = message_body(&reading->request->message);
+
+	read_string(&body);
+	read_string(&body);
+	read_bytes(&body, (size_t)read_u16(&body) * 2);
+	if (!number || number > read_u16(&body))
+		return false;
+	while (number--) {
+		uint32_t size = read_u32(&body);
+
+		*len = size == UINT32_MAX ? 0 : size;
+		*value = size == UINT32_MAX ? NULL : (const char *)read_bytes(&body, size);
+	}
+	return *value && !body.failed;
+}
+
+static void visit(void *context, const struct sql_effect *effect);
+
+static void read_definition(struct reading *reading, const char *name)
+{
+	const struct statement *definition = plan_definition(reading->step, reading->client, name);
+
+	if (!definition || reading->in_definition)
+		return;
+	reading->in_definition = true;
+	sql_effects_visit((const char *)definition->body, definition->len,
+	                  params_dialect(reading->client->session.params),
+	                  &(struct sql_visitor){.visit = visit, .context = reading, .prepared = true});
+	reading->in_definition = false;
+}
+
+/* In the extended protocol, what is certain waits for the Execute. The rest needs the values of the Bind. */
+static void visit(void *context, const struct sql_effect *effect)
+{
+	struct reading *reading = context;
+	uint8_t type = reading->request->message.type;
+	bool acts = type == 'Q' || type == 'E';
+	bool due = type == 'Q' || type == (effect->certain ? 'E' : 'B');
+	bool follows = session_mode(reading->client->server) != SESSION_STATE_IGNORE;
+
+	reading->acts_later |= type == 'B' && effect->certain;
+	if (!reading->in_definition)
+		plan_effect(reading->step, reading->client, effect, acts);
+	/* An untracked statement's text is seen only here. */
+	if (type == 'P' && follows && effect->action == SQL_SET && reading->request->name[0])
+		note_set(reading, effect->name, CANDIDATE_POSSIBLE);
+	if (!due)
+		return;
+	if (effect->action == SQL_RESET_ALL || effect->action == SQL_DISCARD_ALL || effect->action == SQL_RESET ||
+	    effect->action == SQL_SET || effect->action == SQL_SET_LOCAL)
+		note_reading(reading->work, effect->name);
+	if (follows)
+		note(reading, effect);
+	if (effect->action == SQL_EXECUTE)
+		read_definition(reading, effect->name);
+}
+
+/* The Bind of a statement whose name passes through untracked. */
+static void note_unread(struct reading *reading, uint16_t effects)
+{
+	if (session_mode(reading->client->server) == SESSION_STATE_IGNORE || effects == SQL_EFFECTS_UNKNOWN)
+		return;
+	if (effects & (SQL_EFFECT_SETTING | SQL_EFFECT_BLOCK)) {
+		note_any_builtin(reading);
+		reading->client->server->session.tainted = true;
+	}
+	if (effects & SQL_EFFECTS_HELD)
+		note_hold(reading, effects & SQL_EFFECTS_HELD);
+}
+
+static enum verdict refuse(struct reading *reading, const char *cause, const char *setting)
+{
+	char text[256];
+
+	(void)snprintf(text, sizeof(text), "%s%s", cause, setting);
+	step_free(reading->step);
+	reading->work->unsure = true;
+	session_count(rejected);
+	errand_fail(reading->client, reading->request->message.type, SQLSTATE_NOT_SUPPORTED, text);
+	client_consume(reading->client, reading->request->message.size);
+	return REQUEST_TAKEN;
+}
+
+static enum verdict read_request(struct reading *reading, const char *text, size_t len, uint16_t effects)
+{
+	struct client *client = reading->client;
+	const struct request *request = reading->request;
+	uint8_t type = request->message.type;
+	struct sql_visitor visitor = {.visit = visit, .bound = type == 'B' ? bound_value : NULL, .context = reading};
+
+	reading->step = step_new(request);
+	if (!reading->step) {
+		session_out_of_memory(client->server);
+		return REQUEST_TAKEN;
+	}
+	if (text)
+		sql_effects_visit(text, len, params_dialect(client->session.params), &visitor);
+	else
+		note_unread(reading, effects);
+	if ((effects & SQL_EFFECT_BLOCK) && type != 'P' && pins(client))
+		reading->work->suspected = SQL_EFFECTS_HELD;
+	if (reading->step->refusal)
+		return refuse(reading, reading->step->refusal, "");
+	if (reading->unreplayable && shares_server(client)) {
+		if (session_mode(client->server) == SESSION_STATE_REJECT)
+			return refuse(reading, reading->unreplayable, " (session_state = reject)");
+		session_count(unreplayable);
+		shape_warn(request->shape, reading->unreplayable);
+	}
+	if (type == 'B' || type == 'E')
+		reading->step->failed |= !work_bind(reading->work, request->portal, reading->acts_later ? text : NULL);
+	return step_send(reading->step, client);
+}
+
+static bool must_wait(const struct client *client, uint8_t type, uint16_t effects)
+{
+	const struct session_work *work = client->server->session.work;
+
+	if (!type || !strchr("QPBDECF", type))
+		return false;
+	if (client->session.renaming)
+		return true;
+	/* An Execute has no text, and its Bind has already been let through. */
+	return work && ((work->barrier && (type == 'Q' || type == 'P')) || (effects && !list_empty(&work->steps)));
+}
+
+static uint16_t effects_of(const struct client *client, const struct request *request)
+{
+	uint8_t type = request->message.type;
+	uint16_t effects = type == 'Q' || type == 'P' || type == 'B' ? shape_effects(request->shape) : 0;
+
+	if (effects == SQL_EFFECTS_UNKNOWN && request->text)
+		effects = sql_effects(request->text, request->text_len, params_dialect(client->session.params));
+	if (effects == SQL_EFFECT_RENAME || client->replication)
+		return 0;
+	/* Most of what may end a pin, such as DROP and CLOSE, is of no interest where there is none. */
+	if (effects == SQL_EFFECT_RELEASE && !client->server->session.pinned)
+		return 0;
+	return effects == SQL_EFFECTS_UNKNOWN && !request->text ? 0 : effects;
+}
+
+enum verdict session_request(struct client *client, struct request *request)
+{
+	struct session_work *work = client->server->session.work;
+	uint8_t type = request->message.type;
+	uint16_t effects = effects_of(client, request);
+	const struct bound_portal *portal = NULL;
+
+	if (work && type == 'E')
+		HASH_FIND_STR(work->portals, request->portal, portal);
+	if (portal)
+		effects = SQL_EFFECT_SETTING;
+	if (must_wait(client, type, effects) && client_await_replies(client))
+		return REQUEST_WAIT;
+	if (work && (type == 'Q' || type == 'P'))
+		work->barrier = false;
+	if (work && type == 'B' && !effects)
+		work_bind(work, request->portal, NULL);
+	if (!effects)
+		return REQUEST_FORWARD;
+
+	struct reading reading = {.client = client, .work = work_begin(client->server), .request = request};
+	if (!reading.work) {
+		session_out_of_memory(client->server);
+		return REQUEST_TAKEN;
+	}
+	if (portal)
+		return read_request(&reading, portal->text, strlen(portal->text), effects);
+	return read_request(&reading, request->text, request->text_len, effects);
+}
+
+/* The server reports nothing if its name was already the one that the client has set. */
+static void finish_renaming(struct client *client)
+{
+	struct client_session *session = &client->session;
+	struct server *server = client->server;
+
+	session->renaming = false;
+	session->watching = server->session.work != NULL;
+	if (!session->renamed)
+		client->attached = false;
+	else if (!client_tell_name(client, server->session.application_name))
+		session_out_of_memory(server);
+}
+
+void session_reply(struct client *client, const struct owed *owed, const struct message *message)
+{
+	(void)owed;
+	if (client->server->session.work)
+		work_see_reply(client->server->session.work, message);
+	if (!client->session.renaming)
+		return;
+	if (message->type == 'C')
+		client->session.renamed = true;
+	else if (message->type == 'Z')
+		finish_renaming(client);
+}
+
+bool session_parse_context(const struct client *client, uint64_t *context)
+{
+	const struct server *server = client->server;
+
+	*context = params_parse_id(client->session.params);
+	return !server || !((server->session.work && server->session.work->doubt) ||
+	                    (server->session.pinned & SQL_EFFECT_SETTING));
+}
