@@ -25,11 +25,12 @@ void report_columns(struct report *report, enum column_type type, const char *na
 void report_null(struct report *report);
 /* In an int4 column, a number that does not fit becomes the nearest that does. */
 void report_number(struct report *report, int64_t number);
+void report_numbers(struct report *report, const uint64_t *numbers, size_t count);
+#define REPORT_NUMBERS(report, ...) \
+	report_numbers(report, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 /* Copies the text, replacing whatever is not valid UTF-8. NULL adds a NULL. */
 void report_text(struct report *report, const char *text);
 void report_printf(struct report *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Adds the rows of a report that has the same columns. */
-void report_append(struct report *report, const struct report *more);
 
 bool report_failed(const struct report *report);
 void report_free(struct report *report);
@@ -46,6 +47,8 @@ const char *report_cell_text(const struct report *report, const struct cell *cel
 
 /* A stable sort that puts NULLs last in either direction. */
 void report_sort(struct report *report, size_t column, bool descending);
+/* Sorts by the column and keeps the first row that has each value. */
+void report_distinct(struct report *report, size_t column);
 /* Keeps the rows in which some text holds `wanted`, in any letter case. */
 void report_search(struct report *report, const char *wanted);
 void report_limit(struct report *report, size_t rows);

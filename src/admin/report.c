@@ -62,6 +62,12 @@ void report_number(struct report *report, int64_t number)
 	add_cell(report, (struct cell){CELL_NUMBER, number});
 }
 
+void report_numbers(struct report *report, const uint64_t *numbers, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		report_number(report, (int64_t)numbers[i]);
+}
+
 void report_text(struct report *report, const char *text)
 {
 	if (!text) {
@@ -84,20 +90,6 @@ void report_printf(struct report *report, const char *format, ...)
 	report_text(report, buf_string(&text));
 	report->strings.failed |= text.failed;
 	buf_free(&text);
-}
-
-void report_append(struct report *report, const struct report *more)
-{
-	int64_t shift = (int64_t)buf_len(&report->strings);
-
-	buf_add(&report->strings, buf_bytes(&more->strings), buf_len(&more->strings));
-	for (size_t i = 0; i < cell_count(more); i++) {
-		struct cell cell = *cell_at(more, i);
-
-		cell.value += cell.kind == CELL_TEXT ? shift : 0;
-		add_cell(report, cell);
-	}
-	report->cells.failed |= report_failed(more);
 }
 
 bool report_failed(const struct report *report)
@@ -216,14 +208,31 @@ static bool row_holds(const struct report *report, size_t row, const char *wante
 	return false;
 }
 
+static void move_row(struct report *report, size_t to, size_t from)
+{
+	memmove(buf_bytes(&report->cells) + to * row_size(report), report_cell(report, from, 0), row_size(report));
+}
+
+void report_distinct(struct report *report, size_t column)
+{
+	const struct ordering by = {report, column, false};
+	size_t kept = 0;
+
+	report_sort(report, column, false);
+	for (size_t row = 0; row < report_rows(report); row++) {
+		if (!kept || compare_cells(&by, report_cell(report, kept - 1, column), report_cell(report, row, column)))
+			move_row(report, kept++, row);
+	}
+	report_limit(report, kept);
+}
+
 void report_search(struct report *report, const char *wanted)
 {
 	size_t kept = 0;
 
 	for (size_t row = 0; row < report_rows(report); row++) {
 		if (row_holds(report, row, wanted))
-			memmove(buf_bytes(&report->cells) + kept++ * row_size(report), report_cell(report, row, 0),
-			        row_size(report));
+			move_row(report, kept++, row);
 	}
 	report_limit(report, kept);
 }

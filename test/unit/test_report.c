@@ -60,19 +60,19 @@ static void makes_values_fit_their_columns(void **state)
 	report_free(&report);
 }
 
-static void joins_sorts_searches_and_limits(void **state)
+static void sorts_searches_and_limits(void **state)
 {
 	struct report report = one_row("b", 2);
-	struct report more = one_row(NULL, 10);
 
 	(void)state;
-	add_row(&more, "Ab", 2);
-	report_append(&report, &more);
+	add_row(&report, NULL, 10);
+	add_row(&report, "Ab", 2);
 	assert_int_equal(report_find(&report, "SIZE"), 1);
 	assert_int_equal(report_find(&report, "siz"), -1);
 	report_sort(&report, 1, true);
 	assert_rows(&report, "[[null,10],[\"b\",2],[\"Ab\",2]]");
-	report_sort(&report, 0, false);
+	add_row(&report, "b", 3);
+	report_distinct(&report, 0);
 	assert_rows(&report, "[[\"Ab\",2],[\"b\",2],[null,10]]");
 	report_sort(&report, 0, true);
 	assert_rows(&report, "[[\"b\",2],[\"Ab\",2],[null,10]]");
@@ -81,7 +81,6 @@ static void joins_sorts_searches_and_limits(void **state)
 	report_limit(&report, 0);
 	assert_rows(&report, "[]");
 	report_free(&report);
-	report_free(&more);
 }
 
 int main(void)
@@ -89,7 +88,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(renders_protocol_messages),
 		cmocka_unit_test(makes_values_fit_their_columns),
-		cmocka_unit_test(joins_sorts_searches_and_limits),
+		cmocka_unit_test(sorts_searches_and_limits),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

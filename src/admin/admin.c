@@ -1,0 +1,84 @@
+#include "admin/admin.h"
+
+#include <event2/event.h>
+
+#include "admin/console.h"
+#include "admin/control.h"
+#include "admin/http.h"
+#include "admin/traffic.h"
+#include "base/log.h"
+#include "proxy/proxy.h"
+
+static struct admin_hooks hooks;
+static struct event *period_timer;
+static int period; /* the stats_period that the timer runs on */
+
+static void on_period(evutil_socket_t fd, short what, void *arg)
+{
+	char line[512];
+
+	(void)fd;
+	(void)what;
+	(void)arg;
+	traffic_end_period(line, sizeof line);
+	if (proxy_config()->settings.log_stats)
+		log_info("%s", line);
+	hooks.stats_line(line);
+}
+
+static void follow_stats_period(void)
+{
+	if (period == proxy_config()->settings.stats_period)
+		return;
+	period = proxy_config()->settings.stats_period;
+	event_add(period_timer, &(struct timeval){.tv_sec = period});
+}
+
+/* Commands that were already on their way when admin_stop ran find nothing to act on. */
+static void on_command(struct console_request *request)
+{
+	if (period_timer)
+		console_command(request);
+	else
+		answer_error(request, NULL, "pooler is shutting down");
+}
+
+bool admin_start(struct event_base *base, const struct admin_hooks *application, struct error *error)
+{
+	static const struct console_handler handler = {on_command, control_interrupted};
+
+	hooks = *application;
+	period_timer = event_new(base, -1, EV_PERSIST, on_period, NULL);
+	if (!period_timer || !control_start(base, &hooks))
+		return error_set(error, "out of memory");
+	traffic_start();
+	follow_stats_period();
+	console_set_handler(&handler);
+	return http_start(base, hooks.shutting_down, error);
+}
+
+void admin_stop(void)
+{
+	http_stop();
+	control_stop();
+	traffic_stop();
+	if (period_timer)
+		event_free(period_timer);
+	period_timer = NULL;
+}
+
+void admin_reconfigure(void)
+{
+	follow_stats_period();
+	http_reconfigure();
+}
+
+void admin_signal_pause(void)
+{
+	control_run(NULL, &(struct command){.verb = VERB_PAUSE, .name = ""});
+}
+
+void admin_signal_resume(void)
+{
+	control_run(NULL, &(struct command){.verb = VERB_RESUME, .name = ""});
+}

@@ -1,0 +1,432 @@
+#include "admin/control.h"
+
+#include <event2/event.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "admin/census.h"
+#include "admin/console.h"
+#include "proxy/proxy.h"
+#include "proxy/tally/report.h"
+#include "proxy/worker.h"
+
+#define SQLSTATE_CONFIG_FILE "F0000"
+#define SQLSTATE_CANCELED "57014"
+
+enum { POLL_USEC = 10000 };
+
+/* A PAUSE, SUSPEND or WAIT_CLOSE that is not complete yet. */
+struct wait {
+	struct list link;
+	struct console_request *request; /* NULL for a signal */
+	enum verb verb;
+	struct database *database; /* held; NULL for the whole process */
+	usec_t since;
+	int obstacles; /* counted afresh at each look */
+};
+
+static const struct admin_hooks *hooks;
+static struct list waits = {&waits, &waits};
+static struct event *poller;
+
+/* Waiting */
+
+static struct console_request *wait_end(struct wait *wait)
+{
+	struct console_request *request = wait->request;
+
+	list_remove(&wait->link);
+	database_drop(wait->database);
+	free(wait);
+	return request;
+}
+
+static void count_close_needed(struct server *server, void *arg)
+{
+	struct wait *wait = arg;
+
+	if (!wait->database || wait->database == server->shard->pool->database)
+		wait->obstacles += server_close_needed(server);
+}
+
+static void count_unflushed(struct client *client, void *arg)
+{
+	struct wait *wait = arg;
+	const struct server *server = client->server;
+	usec_t timeout = worker_settings()->suspend_timeout;
+
+	if (client->is_console ||
+	    !(client->passing || buf_len(&client->conn.out) || (server && (server->passing || buf_len(&server->conn.out)))))
+		return;
+	if (timeout && clock_now() - wait->since >= timeout)
+		client_fatal(client, NULL, "suspend_timeout");
+	else
+		wait->obstacles++;
+}
+
+static bool wait_is_over(struct wait *wait)
+{
+	wait->obstacles = 0;
+	if (wait->verb == VERB_PAUSE)
+		wait->obstacles = wait->database ? wait->database->servers : proxy_state.servers;
+	else if (wait->verb == VERB_SUSPEND)
+		census_clients(count_unflushed, wait);
+	else
+		census_servers(count_close_needed, wait);
+	return wait->obstacles == 0;
+}
+
+static bool was_resumed(const struct wait *wait)
+{
+	if (wait->verb == VERB_PAUSE)
+		return !(wait->database ? wait->database->paused : proxy_state.paused);
+	return wait->verb == VERB_SUSPEND && !proxy_state.suspended;
+}
+
+static void review_waits(void)
+{
+	list_each_safe(node, &waits) {
+		struct wait *wait = container_of(node, struct wait, link);
+		const char *word = verb_word(wait->verb);
+
+		if (was_resumed(wait))
+			answer_error(wait_end(wait), SQLSTATE_CANCELED, "%s was called off by RESUME", word);
+		else if (wait_is_over(wait))
+			answer_tag(wait_end(wait), word);
+	}
+	if (!list_empty(&waits))
+		evtimer_add(poller, &(struct timeval){.tv_usec = POLL_USEC});
+}
+
+static void on_poll(evutil_socket_t fd, short what, void *arg)
+{
+	(void)fd;
+	(void)what;
+	(void)arg;
+	review_waits();
+}
+
+/* Takes over the hold on the database. */
+static void wait_begin(struct console_request *request, enum verb verb, struct database *database)
+{
+	struct wait *wait = malloc(sizeof *wait);
+
+	if (!wait) {
+		database_drop(database);
+		answer_error(request, NULL, "out of memory");
+		return;
+	}
+	*wait = (struct wait){.request = request, .verb = verb, .database = database, .since = clock_now()};
+	list_append(&waits, &wait->link);
+	review_waits();
+}
+
+/* Commands */
+
+/* Finds and holds the named database, or gives NULL if none is named. False after answering with an error.
+ * `action` is what cannot be done to the console itself, or NULL. */
+static bool find_target(struct console_request *request, const char *name, const char *action, struct database **database)
+{
+	const struct config_database *entry = config_find_database(proxy_config(), name);
+	bool is_console = strcmp(name, CONSOLE_DATABASE) == 0;
+
+	*database = NULL;
+	if (!*name)
+		return true;
+	if (is_console && action) {
+		answer_error(request, NULL, "cannot %s admin db: %s", action, name);
+	} else if (!entry && !is_console) {
+		answer_error(request, NULL, "no such database: %s", name);
+	} else {
+		*database = database_get(name, entry && config_database_is_fallback(entry));
+		if (!*database)
+			answer_error(request, NULL, "out of memory");
+	}
+	return *database != NULL;
+}
+
+/* Visits the one database, or with NULL all of them. */
+static void each_target(struct database *database, void (*visit)(struct database *database, void *arg))
+{
+	if (database)
+		visit(database, NULL);
+	else
+		registry_each_database(visit, NULL);
+}
+
+static bool refuse_if_stopped(struct console_request *request)
+{
+	bool stopped = proxy_state.paused || proxy_state.suspended;
+
+	if (stopped)
+		answer_error(request, NULL, "already suspended/paused");
+	return stopped;
+}
+
+static void run_PAUSE(struct console_request *request, const struct command *command)
+{
+	struct database *database;
+
+	if (refuse_if_stopped(request) || !find_target(request, command->name, "pause", &database))
+		return;
+	atomic_store(database ? &database->paused : &proxy_state.paused, true);
+	proxy_review();
+	wait_begin(request, VERB_PAUSE, database);
+}
+
+static void run_SUSPEND(struct console_request *request, const struct command *command)
+{
+	if (refuse_if_stopped(request))
+		return;
+	hooks->suspend_listening(true);
+	proxy_state.suspended = true;
+	proxy_review();
+	wait_begin(request, command->verb, NULL);
+}
+
+static void resume_process(void)
+{
+	if (proxy_state.suspended)
+		hooks->suspend_listening(false);
+	proxy_state.paused = false;
+	proxy_state.suspended = false;
+}
+
+static void run_RESUME(struct console_request *request, const struct command *command)
+{
+	struct database *database;
+
+	if (!find_target(request, command->name, NULL, &database))
+		return;
+	if (!database && hooks->shutting_down()) {
+		answer_error(request, NULL, "pooler is shutting down");
+	} else if (!database && !proxy_state.paused && !proxy_state.suspended) {
+		answer_error(request, NULL, "pooler is not paused/suspended");
+	} else if (database && !database->paused) {
+		answer_error(request, NULL, "database %s is not paused", command->name);
+	} else {
+		if (database)
+			database->paused = false;
+		else
+			resume_process();
+		proxy_review();
+		review_waits();
+		answer_tag(request, "RESUME");
+	}
+	database_drop(database);
+}
+
+static void run_DISABLE(struct console_request *request, const struct command *command)
+{
+	struct database *database;
+
+	if (!*command->name) {
+		answer_error(request, NULL, "a database is required");
+	} else if (find_target(request, command->name, "disable", &database) && database) {
+		database->disabled = command->verb == VERB_DISABLE;
+		database_drop(database);
+		answer_tag(request, verb_word(command->verb));
+	}
+}
+
+static void run_ENABLE(struct console_request *request, const struct command *command)
+{
+	run_DISABLE(request, command);
+}
+
+static void retire_servers(struct database *database, void *arg)
+{
+	(void)arg;
+	database->generation++;
+}
+
+static void run_RECONNECT(struct console_request *request, const struct command *command)
+{
+	struct database *database;
+
+	if (!find_target(request, command->name, "reconnect", &database))
+		return;
+	each_target(database, retire_servers);
+	proxy_review();
+	database_drop(database);
+	answer_tag(request, "RECONNECT");
+}
+
+static void run_WAIT_CLOSE(struct console_request *request, const struct command *command)
+{
+	struct database *database;
+
+	if (find_target(request, command->name, "wait in", &database))
+		wait_begin(request, VERB_WAIT_CLOSE, database);
+}
+
+static void pause_database(struct database *database, void *arg)
+{
+	(void)arg;
+	database->paused = !database->is_console;
+}
+
+static void kill_shards(struct worker *worker, void *target)
+{
+	list_each_safe(node, &worker->shards) {
+		struct shard *shard = container_of(node, struct shard, link);
+		const struct database *database = shard->pool->database;
+
+		if (target ? database == target : !database->is_console)
+			shard_kill(shard, "database removed");
+	}
+}
+
+static void run_KILL(struct console_request *request, const struct command *command)
+{
+	struct database *database;
+
+	if (refuse_if_stopped(request) || !find_target(request, command->name, "kill", &database))
+		return;
+	each_target(database, pause_database);
+	workers_run(kill_shards, database);
+	proxy_review();
+	database_drop(database);
+	answer_tag(request, "KILL");
+}
+
+struct hunt {
+	uint64_t id;
+	bool found;
+};
+
+static void kill_if_wanted(struct client *client, void *arg)
+{
+	struct hunt *hunt = arg;
+
+	if (client->id == hunt->id) {
+		hunt->found = true;
+		client_fatal(client, NULL, "admin forced disconnect");
+	}
+}
+
+static void run_KILL_CLIENT(struct console_request *request, const struct command *command)
+{
+	struct hunt hunt = {0};
+
+	if (!parse_count(command->name, &hunt.id)) {
+		answer_error(request, NULL, "invalid client pointer supplied");
+		return;
+	}
+	census_clients(kill_if_wanted, &hunt);
+	if (hunt.found)
+		answer_tag(request, "KILL_CLIENT");
+	else
+		answer_error(request, NULL, "client not found");
+}
+
+static void run_RELOAD(struct console_request *request, const struct command *command)
+{
+	struct error error;
+
+	if (hooks->reload(&error)) {
+		answer_tag(request, verb_word(command->verb));
+		return;
+	}
+	answer_notice(request, error.text);
+	answer_error(request, SQLSTATE_CONFIG_FILE, "RELOAD failed, see logs for additional details");
+}
+
+static void run_SET(struct console_request *request, const struct command *command)
+{
+	struct error error;
+	struct buf tag = {0};
+
+	if (!hooks->set(command->name, command->value, &error)) {
+		answer_notice(request, error.text);
+		answer_error(request, NULL, "SET failed");
+		return;
+	}
+	buf_printf(&tag, "SET %s=%s", command->name, command->value);
+	answer_tag(request, buf_string(&tag) ? buf_string(&tag) : "SET");
+	buf_free(&tag);
+}
+
+static void reset_queries(void *request)
+{
+	tally_reset();
+	answer_tag(request, "RESET");
+}
+
+static void run_RESET(struct console_request *request, const struct command *command)
+{
+	if (strcasecmp(command->name, "queries") == 0)
+		console_after_collect(request, reset_queries);
+	else
+		answer_invalid(request);
+}
+
+static void run_SHUTDOWN(struct console_request *request, const struct command *command)
+{
+	static const char *const modes[] = {
+		[ADMIN_SHUTDOWN_NOW] = "",
+		[ADMIN_SHUTDOWN_WAIT_FOR_SERVERS] = "WAIT_FOR_SERVERS",
+		[ADMIN_SHUTDOWN_WAIT_FOR_CLIENTS] = "WAIT_FOR_CLIENTS",
+		[ADMIN_SHUTDOWN_DRAIN] = "DRAIN",
+	};
+	size_t mode = 0;
+
+	while (mode < lengthof(modes) && strcasecmp(modes[mode], command->name) != 0)
+		mode++;
+	if (mode == lengthof(modes)) {
+		answer_invalid(request);
+		return;
+	}
+	hooks->shutdown((enum admin_shutdown)mode);
+	request->close = mode == ADMIN_SHUTDOWN_NOW;
+	if (request->close)
+		console_reply(request);
+	else
+		answer_tag(request, "SHUTDOWN");
+}
+
+#define run_SHOW NULL
+#define VERB_AS_RUNNER(word, operands) run_##word,
+
+void control_run(struct console_request *request, const struct command *command)
+{
+	static void (*const runners[])(struct console_request *, const struct command *) = {VERBS(VERB_AS_RUNNER)};
+
+	if (*command->name)
+		log_info("%s '%s' command issued", verb_word(command->verb), command->name);
+	else
+		log_info("%s command issued", verb_word(command->verb));
+	runners[command->verb](request, command);
+}
+
+void control_interrupted(uint64_t client_id, bool left)
+{
+	list_each(node, &waits) {
+		struct wait *wait = container_of(node, struct wait, link);
+
+		if (!wait->request || wait->request->client_id != client_id)
+			continue;
+		if (!left && !wait->database && wait->verb != VERB_WAIT_CLOSE) {
+			resume_process();
+			proxy_review();
+		}
+		answer_error(wait_end(wait), SQLSTATE_CANCELED, "canceling statement due to user request");
+		return;
+	}
+}
+
+bool control_start(struct event_base *base, const struct admin_hooks *application)
+{
+	hooks = application;
+	poller = evtimer_new(base, on_poll, NULL);
+	return poller != NULL;
+}
+
+void control_stop(void)
+{
+	for (struct list *node; (node = list_pop(&waits));)
+		answer_error(wait_end(container_of(node, struct wait, link)), NULL, "pooler is shutting down");
+	if (poller)
+		event_free(poller);
+	poller = NULL;
+}

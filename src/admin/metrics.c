@@ -1,0 +1,212 @@
+/* The metrics that repeat a console report. Those named pgbouncer_* are the ones of prometheus-community's
+ * pgbouncer_exporter, with its labels. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "admin/exposition.h"
+#include "admin/http.h"
+#include "admin/view.h"
+#include "base/list.h"
+#include "base/version.h"
+#include "proxy/proxy.h"
+#include "proxy/registry.h"
+
+struct metric {
+	const char *source; /* a column; in SHOW LISTS, a row */
+	const char *name, *help;
+};
+
+/* clang-format off */
+static const struct metric database_metrics[] = {
+	{"pool_size", "pool_size", "Server connections allowed in each pool"},
+	{"reserve_pool_size", "reserve_pool", "Further server connections allowed when clients wait"},
+	{"max_connections", "max_connections", "Server connections allowed for the database"},
+	{"current_connections", "current_connections", "Server connections of the database"},
+	{"paused", "paused", "1 if the database is paused"},
+	{"disabled", "disabled", "1 if the database is disabled"},
+	{0},
+};
+
+static const struct metric traffic_metrics[] = {
+	{"query_count", "queries_pooled_total", "Queries answered"},
+	{"query_time", "queries_duration_seconds_total", "Time spent on queries"},
+	{"bytes_received", "received_bytes_total", "Bytes received from clients"},
+	{"bytes_sent", "sent_bytes_total", "Bytes sent to clients"},
+	{"wait_time", "client_wait_seconds_total", "Time that clients spent queued for a server"},
+	{"xact_count", "sql_transactions_pooled_total", "Transactions ended"},
+	{"xact_time", "server_in_transaction_seconds_total", "Time spent in transactions, idle or not"},
+	{"client_parse_count", "client_parses_total", "Parse messages received from clients"},
+	{"server_parse_count", "server_parses_total", "Parse messages sent to servers"},
+	{"bind_count", "binds_total", "Bind messages received from clients"},
+	{"server_assignment_count", "server_assignments_total", "Times that a client was given a server"},
+	{0},
+};
+
+static const struct metric pool_metrics[] = {
+	{"cl_active", "client_active_connections", "Clients that are not queued"},
+	{"cl_waiting", "client_waiting_connections", "Clients queued for a server"},
+	{"cl_active_cancel_req", "client_active_cancel_connections", "Cancel requests that were forwarded"},
+	{"cl_waiting_cancel_req", "client_waiting_cancel_connections", "Cancel requests not yet forwarded"},
+	{"sv_active", "server_active_connections", "Servers linked to a client"},
+	{"sv_active_cancel", "server_active_cancel_connections", "Connections that carry a cancel request"},
+	{"sv_being_canceled", "server_being_canceled_connections", "Servers held back until a cancel has landed"},
+	{"sv_idle", "server_idle_connections", "Servers ready for a client"},
+	{"sv_used", "server_used_connections", "Idle servers that must be checked before use"},
+	{"sv_tested", "server_testing_connections", "Servers running the reset or check query"},
+	{"sv_login", "server_login_connections", "Servers logging in"},
+	{"maxwait", "client_maxwait_seconds", "How long the oldest queued client has waited"},
+	{0},
+};
+
+static const struct metric worker_metrics[] = {
+	{"clients", "clients", "Clients of the worker"},
+	{"servers", "servers", "Servers of the worker"},
+	{"queries", "queries_total", "Queries answered"},
+	{"cpu_time", "cpu_seconds_total", "CPU time of the worker's thread"},
+	{"moves", "server_moves_total", "Servers given to another worker"},
+	{"batches", "batches_total", "Writes that carried several clients' queries"},
+	{"batched_queries", "batched_queries_total", "Queries sent in such writes"},
+	{0},
+};
+
+static const struct metric list_metrics[] = {
+	{"databases", "pgbouncer_databases", "Databases"},
+	{"users", "pgbouncer_users", "Users"},
+	{"pools", "pgbouncer_pools", "Pools"},
+	{"free_clients", "pgbouncer_free_clients", "Always 0, as there are no free lists"},
+	{"used_clients", "pgbouncer_used_clients", "Client connections"},
+	{"login_clients", "pgbouncer_login_clients", "Clients logging in"},
+	{"free_servers", "pgbouncer_free_servers", "Always 0, as there are no free lists"},
+	{"used_servers", "pgbouncer_used_servers", "Server connections"},
+	{"dns_names", "pgbouncer_cached_dns_names", "Names in the DNS cache"},
+	{"dns_zones", "pgbouncer_cached_dns_zones", "Zones in the DNS cache"},
+	{"dns_queries", "pgbouncer_in_flight_dns_queries", "DNS queries under way"},
+};
+
+static const struct group {
+	void (*show)(struct showing *showing);
+	const char *prefix;
+	const struct metric *metrics;
+	const char *labels[7];
+} groups[] = {
+	{show_databases, "pgbouncer_databases_", database_metrics,
+	 {"name", "host", "port", "database", "force_user", "pool_mode"}},
+	/* The exporter has renamed these, and there are dashboards for both names. */
+	{show_stats_totals, "pgbouncer_stats_", traffic_metrics, {"database"}},
+	{show_stats_totals, "pgbouncer_stats_totals_", traffic_metrics, {"database"}},
+	{show_pools, "pgbouncer_pools_", pool_metrics, {"database", "user"}},
+	{show_workers, "pgtally_worker_", worker_metrics, {"worker"}},
+};
+/* clang-format on */
+
+static const struct cell *cell_named(const struct report *report, size_t row, const char *column)
+{
+	return report_cell(report, row, (size_t)report_find(report, column));
+}
+
+static void add_labels(struct buf *labels, const struct report *report, size_t row, const char *const *columns)
+{
+	for (; *columns; columns++) {
+		const struct cell *cell = cell_named(report, row, *columns);
+		char digits[24] = "";
+
+		if (cell->kind == CELL_NUMBER)
+			snprintf(digits, sizeof digits, "%" PRId64, cell->value);
+		expose_label(labels, *columns, cell->kind == CELL_TEXT ? report_cell_text(report, cell) : digits);
+	}
+}
+
+static void write_metric(struct buf *out, const struct group *group, const struct metric *metric, const struct report *report)
+{
+	struct buf labels = {0};
+	char name[128];
+
+	snprintf(name, sizeof name, "%s%s", group->prefix, metric->name);
+	expose_family(out, name, expose_type(name), metric->help);
+	for (size_t row = 0; row < report_rows(report); row++) {
+		int64_t value = cell_named(report, row, metric->source)->value;
+
+		if (strcmp(metric->source, "maxwait") == 0)
+			value = value * USEC_PER_SEC + cell_named(report, row, "maxwait_us")->value;
+		buf_clear(&labels);
+		add_labels(&labels, report, row, group->labels);
+		expose_sample(out, name, &labels, (uint64_t)value);
+	}
+	buf_free(&labels);
+}
+
+static void write_group(struct buf *out, const struct group *group)
+{
+	struct showing showing = {0};
+
+	group->show(&showing);
+	for (const struct metric *metric = group->metrics; metric->name; metric++)
+		write_metric(out, group, metric, &showing.report);
+	out->failed |= report_failed(&showing.report);
+	report_free(&showing.report);
+}
+
+static void write_lists(struct buf *out)
+{
+	struct showing showing = {0};
+	const struct report *report = &showing.report;
+
+	show_lists(&showing);
+	for (size_t row = 0; row < report_rows(report); row++) {
+		for (const struct metric *metric = list_metrics; metric < list_metrics + lengthof(list_metrics); metric++) {
+			if (strcmp(metric->source, report_cell_text(report, report_cell(report, row, 0))) == 0)
+				expose_single(out, metric->name, metric->help, (uint64_t)report_cell(report, row, 1)->value);
+		}
+	}
+	out->failed |= report_failed(report);
+	report_free(&showing.report);
+}
+
+static void write_process(struct buf *out)
+{
+	const struct settings *settings = &proxy_config()->settings;
+	struct buf labels = {0};
+
+	expose_single(out, "pgbouncer_up", "1, since the pooler itself answers", 1);
+	expose_single(out, "pgbouncer_config_max_client_connections", "The max_client_conn setting",
+	              (uint64_t)settings->max_client_conn);
+	expose_single(out, "pgbouncer_config_max_user_connections", "The max_user_connections setting",
+	              (uint64_t)settings->max_user_connections);
+	expose_single(out, "pgtally_paused", "1 while the whole process is paused or suspended",
+	              proxy_state.paused || proxy_state.suspended);
+	expose_family(out, "pgbouncer_version_info", "gauge", "The line of SHOW VERSION");
+	expose_label(&labels, "version", VERSION_LINE);
+	expose_sample(out, "pgbouncer_version_info", &labels, 1);
+	buf_free(&labels);
+}
+
+#define POOL_WAIT "pgtally_pool_wait_seconds"
+
+static void write_waits(struct database *database, void *out)
+{
+	if (database->is_console)
+		return;
+	list_each(node, &database->pools) {
+		const struct pool *pool = container_of(node, struct pool, in_database);
+		struct coarse_histogram waits = {0};
+		struct buf labels = {0};
+
+		for (unsigned i = 0; i < proxy_worker_count(); i++)
+			coarse_histogram_merge(&waits, &pool->shards[i].tally.waits);
+		expose_label(&labels, "database", database->name);
+		expose_label(&labels, "user", pool->user->name);
+		expose_histogram(out, POOL_WAIT, &labels, &waits);
+		buf_free(&labels);
+	}
+}
+
+void metrics_write(struct buf *out, bool with_query_text)
+{
+	write_process(out);
+	write_lists(out);
+	for (size_t i = 0; i < lengthof(groups); i++)
+		write_group(out, &groups[i]);
+	expose_family(out, POOL_WAIT, "histogram", "Time that a client was queued before it got a server");
+	registry_each_database(write_waits, out);
+	metrics_write_queries(out, with_query_text);
+}

@@ -1,0 +1,84 @@
+// The panel about one query.
+import { badge, bytes, chart, count, decimal, duration, el, note, owner, report, sql, tiles, toned } from "./parts.js";
+
+const BARS = 36;
+
+function section(title, aside, ...children) {
+	return el("section", {}, el("h3", {}, title, note(aside)), ...children);
+}
+
+// Regroups the histogram into bars of equal width on a logarithmic scale.
+function distribution(query, buckets) {
+	if (!buckets.length) return null;
+	const low = Math.max(buckets[0].from_time, 1);
+	const ratio = buckets.at(-1).to_time / low;
+	const width = Math.max(1, Math.min(BARS, Math.floor(Math.log2(ratio) * 8)));
+	const edge = i => low * ratio ** (i / width);
+	const calls = Array(width).fill(0);
+	for (const bucket of buckets) {
+		const middle = Math.max((bucket.from_time + bucket.to_time) / 2, low);
+		calls[Math.min(width - 1, Math.floor(Math.log(middle / low) / Math.log(ratio) * width) || 0)] += bucket.calls;
+	}
+	const bars = calls.map((value, i) => ({
+		value,
+		title: `${duration(edge(i))} to ${duration(edge(i + 1))}: ${count(value)} calls`,
+		tone: edge(i) > query.p95_time ? "warn" : "",
+	}));
+	return section("Latency", "amber is slower than p95",
+		chart("Calls by latency", bars, [0, 1, 2, 3].map(i => duration(edge(i * width / 3)))));
+}
+
+function trend(title, minutes, column, format) {
+	const bars = minutes.map(minute => ({
+		value: minute[column] ?? 0,
+		title: `${minute.minutes_ago} min ago: ${format(minute[column])}, ${count(minute.errors)} errors`,
+	}));
+	const peak = Math.max(0, ...bars.map(bar => bar.value));
+	return section(title, `peak ${format(peak)}`, chart(title, bars, [`${minutes.length - 1} min ago`, "now"]));
+}
+
+function shares(title, rows, kind) {
+	const lines = rows.filter(row => row.kind === kind)
+		.map(row => el("p", { class: "share" }, el("span", {}, row.name || "(none)"), el("span", {}, count(row.count))));
+	return lines.length ? section(title, "", lines) : null;
+}
+
+function rewriting(rows) {
+	const lines = rows.map(row => el("p", { class: "share" },
+		el("span", {}, badge(row.state, row.reason ? "warn" : "good"), " ", row.reason),
+		el("span", {}, `${duration(row.simple_time)} simple, ${duration(row.prepared_time)} prepared`)));
+	return section("Rewriting", "", lines.length ? lines : note("Not considered: auto_prepare is off, or this is no simple query."));
+}
+
+function figures(query) {
+	return el("dl", { class: "tiles" }, tiles([
+		["Calls", count(query.calls)],
+		["Total time", duration(query.total_time)],
+		["Rows a call", decimal(query.rows / query.calls)],
+		["Errors", toned(query.errors, "bad")],
+		...["p50", "p95", "p99", "max"].map(rank => [rank, duration(query[`${rank}_time`])]),
+		["Queued", duration(query.wait_time)],
+		["Idle in xact", duration(query.idle_in_xact_time)],
+		["Sent", bytes(query.bytes_sent)],
+		["Overflows", toned(query.subxact_overflows, "bad")],
+	]));
+}
+
+export async function loadDetail({ database, user, fingerprint }) {
+	const reports = ["queries", "query_latency", "query_trend", "query_breakdown", "rewrites"];
+	const [[query], buckets, minutes, breakdown, rewrites] = await Promise.all(reports.map(async name =>
+		(await report(name, { fingerprint })).filter(row => row.database === database && row.user === user)));
+	const heading = el("h2", {}, fingerprint, el("a", { href: "#queries", "data-focus": "close" }, "Close"));
+	if (!query) return [heading, note("This query is not in the statistics.")];
+	return [
+		el("div", {}, heading, note(`${owner(query)} · last seen ${query.last_seen}`)),
+		el("pre", {}, sql(query.query)),
+		figures(query),
+		distribution(query, buckets),
+		el("div", { class: "pair" }, trend("Calls a minute", minutes, "calls", count), trend("Mean time", minutes, "mean_time", duration)),
+		shares("Errors by SQLSTATE", breakdown, "sqlstates"),
+		rewriting(rewrites),
+		shares("Applications", breakdown, "applications"),
+		shares("Tags", breakdown, "tags"),
+	].filter(Boolean);
+}
