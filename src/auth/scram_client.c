@@ -29,7 +29,7 @@ bool scram_client_start(struct scram_client *client, struct reader body, const s
 
 	if (!expect(client, FRESH, error))
 		return false;
-	for (const char *name; *(name = read_string(&body));) {
+	for (const char *name; (name = read_string(&body)) && *name;) {
 		plain |= !strcmp(name, SCRAM_MECHANISM);
 		plus |= can_bind && !strcmp(name, SCRAM_MECHANISM_PLUS);
 	}

@@ -180,9 +180,9 @@ bool login_read_password(struct login *login)
 		login_refuse(login, "out of memory");
 		return false;
 	}
-	message.start = buf_bytes(&copy);
+	message.start = copy.data;
 	on_message(login, &message);
-	crypto_wipe(buf_bytes(&copy), message.size);
+	crypto_wipe(copy.data, message.size);
 	buf_free(&copy);
 	return true;
 }
