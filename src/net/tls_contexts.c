@@ -36,7 +36,7 @@ struct side {
 
 static bool given(const char *value)
 {
-	return value && *value;
+	return *value != '\0';
 }
 
 /* Names the setting, with OpenSSL's first complaint, which is the most specific. */
@@ -101,9 +101,9 @@ static bool set_ciphers(SSL_CTX *ctx, const struct side *side, struct error *err
 	static const char *const defaults[] = {"default", "secure", "fast", "normal"};
 	const char *list = side->ciphers;
 
-	for (size_t i = 0; list && i < lengthof(defaults); i++)
+	for (size_t i = 0; i < lengthof(defaults); i++)
 		if (!strcasecmp(list, defaults[i]))
-			list = NULL;
+			list = "";
 	if (given(list) && !SSL_CTX_set_cipher_list(ctx, strcasecmp(list, "all") ? list : "ALL:!aNULL:!eNULL"))
 		return refuse(side, "tls_ciphers", list, error);
 	if (given(side->tls13_ciphers) && !SSL_CTX_set_ciphersuites(ctx, side->tls13_ciphers))
@@ -266,11 +266,8 @@ static bool digest_side(const struct side *side, unsigned char *out, struct erro
 	bool ok = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) &&
 	          EVP_DigestUpdate(digest, &side->mode, sizeof side->mode);
 
-	for (size_t i = 0; ok && i < lengthof(texts); i++) {
-		const char *text = texts[i] ? texts[i] : "";
-
-		ok = EVP_DigestUpdate(digest, text, strlen(text) + 1);
-	}
+	for (size_t i = 0; ok && i < lengthof(texts); i++)
+		ok = EVP_DigestUpdate(digest, texts[i], strlen(texts[i]) + 1);
 	ok = ok && digest_file(digest, side->cert_file) && digest_file(digest, side->key_file) &&
 	     digest_file(digest, side->ca_file) && EVP_DigestFinal_ex(digest, out, NULL);
 	EVP_MD_CTX_free(digest);

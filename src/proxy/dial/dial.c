@@ -101,7 +101,7 @@ static void note_failure(struct dial *dial, const char *sqlstate, const char *te
 
 	if (dial->entry->host_count > 1 || dial->locator.count > 1)
 		server_log(dial->server, LEVEL_LOG, "passing over host %s port %d: %s", host->name, host->port, text);
-	if (*dial->sqlstate && strcmp(sqlstate, "57P03") != 0)
+	if (*dial->sqlstate && (!*sqlstate || !strcmp(dial->sqlstate, "57P03")))
 		return;
 	error_set(&dial->failure, "%s", text);
 	memcpy(dial->sqlstate, sqlstate, strlen(sqlstate) + 1);
@@ -379,6 +379,8 @@ static void put_settings(struct dial *dial)
 	if (server->replication == REPLICATION_NONE)
 		return;
 	put_setting(out, "replication", server->replication == REPLICATION_LOGICAL ? "database" : "true");
+	if (server->client)
+		session_put_startup(server->client, out);
 }
 
 static bool prepare(struct dial *dial, struct server *server, const struct config_database *entry)
