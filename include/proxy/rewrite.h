@@ -9,14 +9,20 @@ struct owed;
 
 /* These start zeroed. The first is in every client, so it stays small. */
 struct client_rewrite {
-	bool retrying;
+	struct attempt *attempt; /* its request that is running in rewritten form */
+	struct proof *proofs;    /* to be sent when its server is next outside a transaction */
+	struct shape *timed;     /* held: its request that is running as it was written, to be timed */
+	bool retrying;           /* the request at the front of its input must go as it was written */
 };
 struct server_rewrite {
-	bool saw_ddl;
+	struct database_rewrite *in_ddl; /* where the open transaction is counted as changing the schema, or NULL */
+	int64_t settings_at;             /* when a setting last changed that the parse context may not show */
+	bool changes_settings;           /* the open transaction did that, and its end may undo it */
 };
 /* Shared by all workers. */
 struct database_rewrite {
-	_Atomic int64_t ddl_at;
+	_Atomic int64_t ddl_at; /* when a transaction with DDL last ended */
+	_Atomic int ddl_running;
 };
 
 /* Called for a Query or an unnamed Parse when auto_prepare is on for the pool; it may look further into the client's

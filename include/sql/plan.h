@@ -22,6 +22,7 @@ enum sql_fill {
 struct sql_plan_hole {
 	uint16_t before; /* the bytes from the minus sign or the type's name to the literal, else 0 */
 	uint8_t fill;    /* enum sql_fill */
+	bool vetoed; /* for the owner of a copy: the server has shown that this literal must be kept after all */
 };
 
 struct sql_plan {
@@ -35,3 +36,8 @@ struct sql_plan {
 
 /* From a whole shape, that is, one not truncated. NULL only if memory ran out. */
 struct sql_plan *sql_plan_build(const uint8_t *shape, size_t len, struct sql_dialect dialect);
+
+static inline size_t sql_plan_size(uint32_t holes)
+{
+	return sizeof(struct sql_plan) + holes * sizeof(struct sql_plan_hole);
+}

@@ -58,7 +58,7 @@ static void allow(struct position_visitor *visitor, json_int_t at, json_int_t ty
 	if (token.text != b->text + b->offsets[hole] || !sql_is_literal(token.kind) ||
 	    sql_token_is(sql_next(&lexer), "uescape"))
 		return;
-	b->plan->hole[hole] = (struct sql_plan_hole){(uint16_t)(b->offsets[hole] - start), (uint8_t)fill};
+	b->plan->hole[hole] = (struct sql_plan_hole){(uint16_t)(b->offsets[hole] - start), (uint8_t)fill, false};
 }
 
 /* An upper bound on the tree's depth. Within one item of a list, any token may add a level. */
@@ -166,7 +166,7 @@ struct sql_plan *sql_plan_build(const uint8_t *shape, size_t len, struct sql_dia
 {
 	uint32_t holes = len <= SQL_PLAN_SHAPE_MAX ? count_holes(shape, len) : UINT32_MAX;
 	bool fits = holes <= SQL_SPANS_MAX;
-	struct sql_plan *plan = calloc(1, sizeof *plan + (fits ? holes : 0) * sizeof plan->hole[0]);
+	struct sql_plan *plan = calloc(1, sql_plan_size(fits ? holes : 0));
 
 	if (!plan)
 		return NULL;

@@ -1,0 +1,82 @@
+/* variant.h: what a worker remembers about the shapes that it might rewrite.
+ * A variant is one statement that texts of a shape turn into: it fixes the settings, the parameters' types and the
+ * literals that stay. It is found by equal bytes, never by a hash alone.
+ * Threads:   the shape's worker.
+ * Ownership: the shape owns its state, and the state its variants. The least recently used variants are freed to keep
+ *            within the limits; to keep one across callbacks, pin it. */
+#pragma once
+
+#include "proxy/rewrite/watch.h"
+#include "proxy/tally/shape.h"
+#include "sql/plan.h"
+#include "wire/statement.h"
+
+enum { VARIANTS_MAX = 8192, VARIANT_BYTES_MAX = 16 << 20 }; /* for each worker */
+
+struct rewrite_shape {
+	struct shape *shape;
+	struct variant_table *table;
+	struct list link;      /* in the table */
+	struct list variants;  /* most recently used first */
+	struct sql_plan *plan; /* a copy with this worker's vetoes; NULL until there is one */
+	uint32_t vetoes;       /* how often they have changed */
+	usec_t vetoed_at;      /* or 0 */
+	uint32_t sightings;    /* that no variant has counted */
+	const char *reason;    /* why its latest query was not rewritten, or NULL if it could be */
+	bool refused;          /* and more sightings will not change that */
+	struct watch watch;
+};
+
+/* The start of every variant's key. */
+struct variant_scope {
+	struct rewrite_shape *state;
+	uint64_t context;
+	uint32_t vetoes;
+	uint32_t protocol; /* the type of the client's message */
+};
+
+struct variant {
+	UT_hash_handle hh;
+	struct list in_state, in_table;
+	struct rewrite_shape *state;
+	struct statement *statement; /* held; NULL until it has repeated */
+	usec_t proved;               /* when the proof that holds was sent, or 0 */
+	usec_t stale;                /* copies on servers from before then are not to be used */
+	const char *refusal;         /* why it is not rewritten, or NULL */
+	usec_t refused_at;
+	uint32_t sightings, pins;
+	uint8_t failures; /* of proofs, or of attempts, in a row */
+	bool proving;
+	bool inferred; /* the server chose a type for some string, and a change of schema would not revise that */
+	size_t key_len;
+	uint8_t key[];
+};
+
+/* Finds or makes the shape's state. NULL without memory. */
+struct rewrite_shape *rewrite_shape_get(struct shape *shape);
+/* Gives the state a copy of the plan, unless it has one. */
+void rewrite_shape_adopt(struct rewrite_shape *state, const struct sql_plan *plan);
+/* Keeps the literal of this hole in the text from now on. */
+void rewrite_shape_veto(struct rewrite_shape *state, uint32_t hole);
+void rewrite_shape_forgive(struct rewrite_shape *state);
+/* The calling worker's states, by `link`. */
+struct list *rewrite_shapes(void);
+
+/* The key starts with a struct variant_scope. */
+struct variant *variant_find(struct rewrite_shape *state, const struct buf *key);
+/* NULL without memory. */
+struct variant *variant_add(struct rewrite_shape *state, const struct buf *key);
+/* Gives it the statement with this Parse body. False without memory. */
+bool variant_define(struct variant *variant, const struct buf *body);
+void variant_refuse(struct variant *variant, const char *reason);
+/* These also hold and drop the shape. */
+void variant_pin(struct variant *variant);
+void variant_unpin(struct variant *variant);
+
+static inline struct variant_scope variant_scope(const struct variant *variant)
+{
+	struct variant_scope scope;
+
+	memcpy(&scope, variant->key, sizeof scope);
+	return scope;
+}

@@ -1,0 +1,127 @@
+#include "proxy/rewrite/expiry.h"
+
+#include "proxy/worker.h"
+
+/* These bound the harm from DDL that the pooler does not see. */
+#define SHORT_LIFE USEC_PER_SEC
+#define LONG_LIFE (10 * USEC_PER_SEC)
+
+static struct database_rewrite *database_of(const struct shard *shard)
+{
+	return &shard->pool->database->rewrite;
+}
+
+void expiry_begin_ddl(struct server *server)
+{
+	if (server->rewrite.in_ddl)
+		return;
+	server->rewrite.in_ddl = database_of(server->shard);
+	atomic_fetch_add(&server->rewrite.in_ddl->ddl_running, 1);
+}
+
+static bool tag_in(const struct message *command_complete, const char *first_words)
+{
+	struct reader body = message_body(command_complete);
+	const char *tag = read_string(&body);
+
+	return sql_token_in((struct sql_token){tag, strcspn(tag, " "), SQL_WORD}, first_words);
+}
+
+/* The tags of queries that return or change rows end in a count. */
+static bool tag_has_count(const struct message *command_complete)
+{
+	return command_complete->present > MESSAGE_HEADER + 1 &&
+	       sql_is_digit((char)command_complete->start[command_complete->present - 2]);
+}
+
+static bool tag_is(const struct message *command_complete, const char *tag)
+{
+	struct reader body = message_body(command_complete);
+
+	return strcmp(read_string(&body), tag) == 0;
+}
+
+static bool settings_are_tracked(const struct shard *shard)
+{
+	return shard->settings.pool_mode != POOL_SESSION && shard->settings.session_state == SESSION_STATE_REPLAY;
+}
+
+void expiry_on_complete(struct server *server, const struct owed *owed, const struct message *command_complete)
+{
+	if (owed->shape && owed->shape->class.may_be_ddl)
+		expiry_begin_ddl(server);
+	if (tag_has_count(command_complete))
+		return;
+	if (tag_in(command_complete, "create alter drop do import") || tag_is(command_complete, "COMMIT PREPARED"))
+		expiry_begin_ddl(server);
+	else if (!settings_are_tracked(server->shard) && tag_in(command_complete, "set reset discard"))
+		server->rewrite.changes_settings = true;
+}
+
+void expiry_on_idle(struct server *server)
+{
+	struct server_rewrite *own = &server->rewrite;
+
+	if (own->changes_settings) {
+		own->settings_at = clock_now();
+		own->changes_settings = false;
+	}
+	if (!own->in_ddl)
+		return;
+
+	int64_t now = clock_now(), latest = atomic_load(&own->in_ddl->ddl_at);
+	while (latest < now && !atomic_compare_exchange_weak(&own->in_ddl->ddl_at, &latest, now))
+		continue;
+	atomic_fetch_sub(&own->in_ddl->ddl_running, 1);
+	own->in_ddl = NULL;
+}
+
+usec_t expiry_last_ddl(const struct client *client)
+{
+	return atomic_load(&database_of(client->shard)->ddl_at);
+}
+
+static bool in_transaction(const struct client *client)
+{
+	return client->server->exchange.status != 'I';
+}
+
+/* A statement that waits for the DDL's lock would go on with the old types, or fail where it cannot be retried. */
+bool expiry_suspends(const struct client *client, const struct variant *variant)
+{
+	const struct server_rewrite *server = &client->server->rewrite;
+
+	return server->in_ddl || server->changes_settings ||
+	       ((variant->inferred || in_transaction(client)) && atomic_load(&database_of(client->shard)->ddl_running));
+}
+
+static usec_t later(usec_t a, usec_t b)
+{
+	return a > b ? a : b;
+}
+
+usec_t expiry_since(const struct client *client, const struct variant *variant)
+{
+	usec_t since = worker_now() - (variant->inferred || in_transaction(client) ? SHORT_LIFE : LONG_LIFE);
+
+	/* Adding a column is common, and would abort this transaction. Once used in it, the tables are locked. */
+	if (in_transaction(client) && variant->state->plan->has_star)
+		since = later(since, client->xact_start);
+	since = later(since, later(expiry_last_ddl(client), client->server->rewrite.settings_at) + 1);
+	return later(since, variant->stale);
+}
+
+enum proof_age expiry_of_proof(const struct client *client, const struct variant *variant)
+{
+	if (variant->proved <= expiry_last_ddl(client))
+		return PROOF_VOID;
+
+	/* Each new Parse infers types afresh, and only a value that is stored can be misread under one of them. */
+	const struct rewrite_shape *state = variant->state;
+	enum sql_kind kind = state->shape->class.kind;
+	if (!variant->inferred || kind == SQL_KIND_DELETE || (kind == SQL_KIND_SELECT && !state->plan->writes_in_cte))
+		return PROOF_FRESH;
+
+	usec_t age = worker_now() - variant->proved;
+	return age < SHORT_LIFE ? PROOF_FRESH : age < 2 * SHORT_LIFE ? PROOF_DUE : PROOF_VOID;
+}

@@ -1,0 +1,312 @@
+#include "proxy/rewrite/proof.h"
+
+#include "proxy/errand.h"
+#include "proxy/server.h"
+#include "proxy/worker.h"
+#include "sql/lift.h"
+#include "wire/build.h"
+
+#define NAME STATEMENT_PREFIX "PROOF"
+
+enum { QUEUED_MAX = 32, FIRST_USER_OID = 10000 };
+enum { OID_UNKNOWN = 705, OID_INTERVAL = 1186, OID_INTERVAL_ARRAY = 1187, OID_VOID = 2278 };
+enum step { STEP_ORIGINAL = 1, STEP_REWRITTEN, STEP_TYPES };
+
+struct proof {
+	struct errand errand;
+	struct proof *next;
+	struct variant *variant; /* pinned */
+	struct buf original;     /* a Parse body, until it is sent */
+	struct buf columns;      /* the original's RowDescription or NoData */
+	struct buf types;        /* the body of the statement's ParameterDescription */
+	usec_t sent;
+	uint32_t vetoes;
+	bool asked_catalog;
+	bool settled; /* it has failed, and the consequence is drawn */
+	bool columns_equal;
+};
+
+static void proof_free(struct proof *proof)
+{
+	proof->variant->proving = false;
+	variant_unpin(proof->variant);
+	buf_free(&proof->original);
+	buf_free(&proof->columns);
+	buf_free(&proof->types);
+	free(proof);
+}
+
+static void refuse(struct proof *proof, const char *reason)
+{
+	if (!proof->settled)
+		variant_refuse(proof->variant, reason);
+	proof->settled = true;
+}
+
+/* A veto starts new variants, each with its own proof. */
+static void veto(struct proof *proof, unsigned long parameter)
+{
+	struct rewrite_shape *state = proof->variant->state;
+	uint32_t hole = sql_lift_hole(state->plan, parameter);
+
+	if (state->vetoes == proof->vetoes && hole < state->plan->holes) {
+		rewrite_shape_veto(state, hole);
+		proof->vetoes = state->vetoes;
+		state->sightings = proof->variant->sightings;
+	}
+	proof->settled = true;
+}
+
+/* The types that the statement declares; 0 leaves the choice to the server. */
+static struct reader declared_types(const struct proof *proof)
+{
+	struct reader body = {proof->variant->statement->body, proof->variant->statement->len, false};
+
+	read_string(&body);
+	return body;
+}
+
+static uint16_t count_of(struct reader types)
+{
+	return read_u16(&types);
+}
+
+static uint32_t type_at(struct reader types, unsigned parameter)
+{
+	read_bytes(&types, 2 + 4 * (size_t)(parameter - 1));
+	return read_u32(&types);
+}
+
+static uint32_t described_type(const struct proof *proof, unsigned parameter)
+{
+	return type_at((struct reader){buf_bytes(&proof->types), buf_len(&proof->types), false}, parameter);
+}
+
+/* Vetoes go from the last parameter to the first, since each renumbers those after it. */
+static void veto_strings_or_all(struct proof *proof, const char *reason)
+{
+	struct reader types = declared_types(proof);
+	bool any_string = false;
+
+	for (unsigned n = 1; n <= count_of(types); n++)
+		any_string |= !type_at(types, n);
+	for (unsigned n = count_of(types); n > 0; n--)
+		if (!any_string || !type_at(types, n))
+			veto(proof, n);
+	refuse(proof, reason);
+}
+
+/* A bad value or a lost race says nothing about the statement. It is tried again after more sightings. */
+static void postpone(struct proof *proof)
+{
+	struct variant *variant = proof->variant;
+
+	variant->proved = 0;
+	variant->sightings = 0;
+	if (++variant->failures >= 8)
+		refuse(proof, "the server rejects it as written");
+	proof->settled = true;
+}
+
+static void on_error(struct proof *proof, enum step step, const struct message *error)
+{
+	const char *code = error_field(message_body(error), 'C'), *text = error_field(message_body(error), 'M');
+	const char *dollar = text ? strrchr(text, '$') : NULL;
+
+	if (step != STEP_REWRITTEN || !code || (strncmp(code, "42", 2) != 0 && strncmp(code, "0A", 2) != 0))
+		postpone(proof);
+	else if (dollar && (strcmp(code, "42P18") == 0 || strcmp(code, "42P08") == 0))
+		veto(proof, strtoul(dollar + 1, NULL, 10));
+	else
+		veto_strings_or_all(proof, "the server rejects it with parameters");
+}
+
+/* The one row of the catalog query has the numbers of the parameters to veto, highest first. */
+static void on_catalog_row(struct proof *proof, const struct message *row)
+{
+	struct reader body = message_body(row);
+	unsigned long parameter = 0;
+
+	for (read_bytes(&body, 6); body.left;) {
+		char c = (char)read_u8(&body);
+
+		if (c == ',')
+			veto(proof, parameter);
+		parameter = sql_is_digit(c) ? parameter * 10 + (unsigned long)(c - '0') : 0;
+	}
+}
+
+static void on_columns(struct proof *proof, enum step step, const struct message *columns)
+{
+	if (step == STEP_ORIGINAL)
+		buf_add(&proof->columns, columns->start, columns->size);
+	else if (step == STEP_REWRITTEN)
+		proof->columns_equal = buf_len(&proof->columns) == columns->size &&
+				       memcmp(buf_bytes(&proof->columns), columns->start, columns->size) == 0;
+}
+
+static void on_reply(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
+{
+	struct proof *proof = container_of(errand, struct proof, errand);
+
+	(void)server;
+	if (message->type == 'E')
+		on_error(proof, owed->marks, message);
+	else if (message->type == 'N' && owed->request == 'P' && owed->marks != STEP_TYPES)
+		refuse(proof, "parsing it raises a notice");
+	else if (message->type == 'T' || message->type == 'n')
+		on_columns(proof, owed->marks, message);
+	else if (message->type == 't' && owed->marks == STEP_REWRITTEN)
+		buf_add(&proof->types, message->start + MESSAGE_HEADER, message->size - MESSAGE_HEADER);
+	else if (message->type == 'D')
+		on_catalog_row(proof, message);
+}
+
+static struct buf *expect(struct proof *proof, struct server *server, uint8_t request, enum step step)
+{
+	server_expect(server, request, &proof->errand)->marks = (uint16_t)step;
+	return server_output(server);
+}
+
+static void send_parse(struct proof *proof, struct server *server, enum step step, const void *body, size_t len)
+{
+	build_target(expect(proof, server, 'C', step), 'C', 'S', NAME);
+
+	struct buf *out = expect(proof, server, 'P', step);
+	size_t mark = message_begin(out, 'P');
+	put_string(out, NAME);
+	buf_add(out, body, len);
+	message_end(out, mark);
+	build_target(expect(proof, server, 'D', step), 'D', 'S', NAME);
+}
+
+/* The proof may be finished, and freed, inside the last call. */
+static void send_sync(struct proof *proof, struct server *server, enum step step)
+{
+	build_target(expect(proof, server, 'C', step), 'C', 'S', NAME);
+	build_empty(expect(proof, server, 'S', step), 'S');
+}
+
+/* A domain checks its value as the parameter is read, which is earlier and stricter than for a literal. So a type that
+ * is not built in must be a base type, an enum or a range, or an array of one. */
+static void ask_catalog(struct proof *proof, struct server *server)
+{
+	struct buf sql = {0};
+
+	buf_add_text(&sql, "SELECT pg_catalog.string_agg(pg_catalog.concat(n, ','), '' ORDER BY n DESC) "
+			   "FROM pg_catalog.unnest('{");
+	for (unsigned n = 1; n <= count_of(declared_types(proof)); n++)
+		buf_printf(&sql, "%s%u", n > 1 ? "," : "", described_type(proof, n));
+	buf_add_text(&sql, "}'::pg_catalog.oid[]) WITH ORDINALITY p(type, n) "
+			   "JOIN pg_catalog.pg_type t ON t.oid OPERATOR(pg_catalog.=) p.type "
+			   "JOIN pg_catalog.pg_type e ON e.oid OPERATOR(pg_catalog.=) ANY (ARRAY[t.oid, t.typelem]) "
+			   "WHERE e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}')");
+	buf_add(&sql, "\0\0", 3);
+	proof->asked_catalog = true;
+	proof->settled = sql.failed;
+	if (!sql.failed) {
+		static const char bind[] = NAME "\0" NAME "\0\0\0\0\0\0", execute[] = NAME "\0\0\0\0";
+
+		send_parse(proof, server, STEP_TYPES, buf_bytes(&sql), buf_len(&sql));
+		send_body(expect(proof, server, 'B', STEP_TYPES), 'B', bind, sizeof bind);
+		send_body(expect(proof, server, 'E', STEP_TYPES), 'E', execute, sizeof execute);
+	}
+	buf_free(&sql);
+	send_sync(proof, server, STEP_TYPES);
+}
+
+/* An interval literal is read under its column's fields (INTERVAL YEAR); a parameter is not.
+ * Returns whether some type is not built in. */
+static bool check_types(struct proof *proof)
+{
+	bool foreign = false;
+
+	for (unsigned n = count_of(declared_types(proof)); n > 0; n--) {
+		uint32_t type = described_type(proof, n);
+
+		if (!type || type == OID_UNKNOWN || type == OID_VOID || type == OID_INTERVAL || type == OID_INTERVAL_ARRAY)
+			veto(proof, n);
+		foreign |= type >= FIRST_USER_OID;
+	}
+	return foreign;
+}
+
+static void on_finished(struct errand *errand, struct server *server, const struct owed *owed)
+{
+	struct proof *proof = container_of(errand, struct proof, errand);
+
+	if (owed->flags & OWED_SKIPPED || proof->columns.failed || proof->types.failed)
+		proof->settled = true;
+	if (owed->request != 'S')
+		return;
+	if (!proof->settled && !proof->columns_equal)
+		veto_strings_or_all(proof, "its columns differ when prepared");
+	if (!proof->settled && !proof->asked_catalog && check_types(proof) && !proof->settled) {
+		/* The client may have started something since. Then this waits for another chance. */
+		if (exchange_idle(&server->exchange)) {
+			ask_catalog(proof, server);
+			return;
+		}
+		proof->settled = true;
+	}
+	if (!proof->settled) {
+		proof->variant->proved = proof->sent;
+		proof->variant->failures = 0;
+	}
+	proof_free(proof);
+}
+
+void proof_queue(struct client *client, struct variant *variant, const struct request *query)
+{
+	unsigned queued = 0;
+
+	for (const struct proof *other = client->rewrite.proofs; other; other = other->next)
+		queued++;
+
+	struct proof *proof = variant->proving || queued >= QUEUED_MAX ? NULL : malloc(sizeof *proof);
+	if (!proof)
+		return;
+	*proof = (struct proof){.errand = {on_reply, on_finished}, .next = client->rewrite.proofs, .variant = variant};
+	proof->vetoes = variant_scope(variant).vetoes;
+	buf_add(&proof->original, query->text, query->text_len);
+	buf_add(&proof->original, "\0\0", 3); /* the terminator, and no types */
+	variant->proving = true;
+	variant_pin(variant);
+	client->rewrite.proofs = proof;
+}
+
+static struct proof *take_next(struct client *client)
+{
+	struct proof *proof = client->rewrite.proofs;
+
+	if (proof)
+		client->rewrite.proofs = proof->next;
+	return proof;
+}
+
+void proof_send(struct client *client)
+{
+	struct server *server = client->server;
+	uint64_t context;
+	bool settled = session_parse_context(client, &context);
+
+	for (struct proof *proof; (proof = take_next(client));) {
+		const struct statement *statement = proof->variant->statement;
+
+		if (!settled || context != statement->context || proof->original.failed) {
+			proof_free(proof);
+			continue;
+		}
+		proof->sent = clock_now();
+		send_parse(proof, server, STEP_ORIGINAL, buf_bytes(&proof->original), buf_len(&proof->original));
+		send_parse(proof, server, STEP_REWRITTEN, statement->body, statement->len);
+		buf_free(&proof->original);
+		send_sync(proof, server, STEP_REWRITTEN);
+	}
+}
+
+void proof_forget(struct client *client)
+{
+	for (struct proof *proof; (proof = take_next(client));)
+		proof_free(proof);
+}
