@@ -33,6 +33,8 @@ struct log_options {
 
 /* Opens the file anew. A failure changes nothing. Until the first call, lines go to stderr as text. */
 bool log_configure(const struct log_options *options, struct error *error);
+/* Keeps lines back until log_start or log_stop, so that early ones reach the log that is configured later. */
+void log_hold(void);
 /* Starts the writer thread. Before this, and after log_stop, callers write their lines themselves. */
 bool log_start(struct error *error);
 /* Writes what is queued and ends the thread, but gives up on a reader that stays blocked. */

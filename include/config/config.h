@@ -113,10 +113,11 @@ struct config {
 /* Where a configuration comes from. Later sources win: defaults, the file or URL, environment, flags. */
 struct config_source {
 	const char *path;         /* or NULL */
-	const char *url;          /* used without `path`. With neither, DATABASE_URL from `environment`. */
+	const char *url;          /* used without `path`. With neither: PGTALLY_CONFFILE, else DATABASE_URL.  */
 	char *const *environment; /* NAME=value strings that end with NULL, or NULL */
 	const char *user;         /* from --user, or NULL */
 	int verbose;              /* the number of --verbose flags */
+	bool settings_only;       /* leaves the auth, HBA and ident files unread */
 	/* Judges the LDAP options in the settings and in HBA rules. NULL accepts all. */
 	bool (*check_ldap)(const char *options, struct error *error);
 	/* Stands in for the file system: lends a file's bytes, or returns NULL if there is no such file. Optional. */

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -32,6 +31,7 @@ static struct {
 } queue = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
 static pthread_t writer;
+static bool writer_started;
 static struct log_output *output; /* the writer's; without one, under the lock */
 static atomic_int verbosity;
 static _Atomic uint64_t dropped;
@@ -175,20 +175,21 @@ bool log_configure(const struct log_options *options, struct error *error)
 	return true;
 }
 
-bool log_start(struct error *error)
+void log_hold(void)
 {
-	sigset_t all, before;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
 	pthread_mutex_lock(&queue.lock);
-	int cause = pthread_create(&writer, NULL, run_writer, NULL);
-	queue.threaded = cause == 0;
+	queue.threaded = true;
 	queue.stopping = false;
 	pthread_mutex_unlock(&queue.lock);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+bool log_start(struct error *error)
+{
+	log_hold();
+	int cause = pthread_create(&writer, NULL, run_writer, NULL);
 	if (cause)
 		return error_set(error, "could not start the log thread: %s", strerror(cause));
+	writer_started = true;
 	pthread_setname_np(writer, "pgtally-log");
 	return true;
 }
@@ -198,14 +199,15 @@ void log_stop(void)
 	struct timespec deadline;
 
 	pthread_mutex_lock(&queue.lock);
-	bool running = queue.threaded && !queue.stopping;
 	queue.stopping = true;
 	pthread_mutex_unlock(&queue.lock);
-	if (!running)
+	if (!writer_started) {
+		run_writer(NULL);
 		return;
+	}
 	pthread_cond_signal(&queue.wake);
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec += STOP_SECONDS;
-	if (pthread_timedjoin_np(writer, NULL, &deadline) != 0)
-		pthread_detach(writer);
+	if (pthread_timedjoin_np(writer, NULL, &deadline) == 0)
+		writer_started = false;
 }

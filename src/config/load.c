@@ -22,9 +22,11 @@ static bool read_file_or_url(struct draft *draft, const struct config *running)
 	const char *path = source->path;
 	const char *url = source->url;
 
+	if (!path && !url && !environment_get(draft, "PGTALLY_CONFFILE", &path))
+		return false;
 	if (path && running && *running->settings.conffile)
 		path = running->settings.conffile;
-	if (path)
+	if (path && *path)
 		return draft_set(draft, "conffile", path) && ini_read(draft, path);
 	if (!url && !environment_get(draft, "DATABASE_URL", &url))
 		return false;
@@ -174,7 +176,7 @@ const struct config *config_load(const struct config_source *source, const struc
 	bool ok = assign_defaults(&draft) && read_file_or_url(&draft, running) && environment_read_settings(&draft) &&
 	          apply_flags(&draft) && (!running || carry_over(&draft, running)) &&
 	          (!draft.store->url_user || url_finish(&draft)) && entry_finish_databases(&draft) &&
-	          check_settings(&draft) && index_lists(&draft) && read_access_files(&draft);
+	          check_settings(&draft) && index_lists(&draft) && (source->settings_only || read_access_files(&draft));
 	return finish(&draft, ok);
 }
 

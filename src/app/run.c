@@ -1,0 +1,126 @@
+/* The order in which the pooler's parts start and stop. */
+#include "app/app.h"
+#include "app/listen.h"
+#include "app/process.h"
+#include "app/reload.h"
+#include "app/shutdown.h"
+#include "app/signals.h"
+#include "base/buf.h"
+#include "base/log.h"
+#include "base/version.h"
+#include "proxy/proxy.h"
+#include "proxy/tally/report.h"
+
+#include <ares.h>
+#include <event2/event.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+static struct loop control;
+static bool loop_ready, proxy_started, log_opened;
+
+static void on_stats_period(const char *line)
+{
+	sd_notifyf(0, "STATUS=%s", line);
+	tally_save();
+}
+
+static const struct admin_hooks hooks = {
+	.reload = reload_files,
+	.set = reload_setting,
+	.shutdown = shutdown_begin,
+	.suspend_listening = listen_suspend,
+	.shutting_down = shutdown_begun,
+	.stats_line = on_stats_period,
+};
+
+static bool start_threads(const struct config *config, struct error *error)
+{
+	loop_ready = loop_init(&control, error);
+	if (!loop_ready)
+		return false;
+	this_loop = &control;
+	proxy_started = signals_start(control.base, error) && shutdown_init(&control, error) &&
+	                proxy_start(&control, config, error);
+	return proxy_started;
+}
+
+static bool claim_pidfile_and_sockets(const struct options *options, const struct settings *settings,
+                                      struct error *error)
+{
+	static const char no_takeover[] = "online takeover (-R) is not supported; for a rolling restart, start the new "
+					  "process on so_reuseport and send SIGTERM to the old one";
+	struct error cause;
+
+	if (options->reboot)
+		log_warning("%s", no_takeover);
+	if (process_write_pidfile(settings->pidfile, &cause) && listen_start(control.base, settings, &cause))
+		return true;
+	return error_set(error, "%s%s%s", cause.text, options->reboot ? "; " : "", options->reboot ? no_takeover : "");
+}
+
+/* As in PgBouncer, the configuration and the TLS keys are read before the user is switched, and every file and
+ * socket is made after it. */
+static bool start(const struct options *options, const struct config *config, struct error *error)
+{
+	const struct settings *settings = &config->settings;
+
+	if (options->daemon && !*settings->pidfile)
+		return error_set(error, "daemon needs pidfile configured");
+	if (options->daemon && !process_daemonize(error))
+		return false;
+	process_raise_descriptor_limit(config);
+	if (!start_threads(config, error) || !process_switch_user(settings->user, error))
+		return false;
+	log_opened = reload_init(options, config, error);
+	if (!log_opened || !log_start(error))
+		return false;
+	if (geteuid() == 0)
+		log_warning("running as root is not needed and not safe; set \"user\" or use --user");
+	tally_load();
+	if (!claim_pidfile_and_sockets(options, settings, error) || !admin_start(control.base, &hooks, error))
+		return false;
+	log_info("process up: %s, libevent %s (%s), adns: c-ares %s, tls: %s, workers: %u", VERSION_LINE,
+	         event_get_version(), event_base_get_method(control.base), ares_version(NULL),
+	         OpenSSL_version(OPENSSL_VERSION), proxy_worker_count());
+	process_ready();
+	return true;
+}
+
+static void stop(void)
+{
+	listen_stop();
+	signals_stop();
+	shutdown_destroy();
+	admin_stop();
+	if (proxy_started)
+		proxy_stop();
+	if (loop_ready)
+		loop_destroy(&control);
+	libevent_global_shutdown();
+	process_remove_pidfile();
+}
+
+int app_run(const struct options *options)
+{
+	struct error error;
+
+	process_fill_standard_descriptors();
+	log_hold();
+	const struct config *config = config_load(&options->source, NULL, &error);
+	bool started = config && start(options, config, &error);
+	config_drop(config);
+	if (started)
+		loop_run(&control);
+	else
+		log_write(LEVEL_FATAL, "%s", error.text);
+	if (!started && log_opened && options->daemon && !options->quiet)
+		fprintf(stderr, "FATAL %s\n", error.text); /* the log does not go to stderr, where someone is waiting */
+	stop();
+	log_stop();
+	buf_cache_drain();
+	return started ? EXIT_SUCCESS : EXIT_FAILURE;
+}
