@@ -1,5 +1,6 @@
 #include "proxy/registry.h"
 
+#include "base/log.h"
 #include "proxy/proxy.h"
 #include "proxy/slots.h"
 #include "proxy/worker.h"
