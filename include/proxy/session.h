@@ -55,6 +55,9 @@ void session_reply(struct client *client, const struct owed *owed, const struct 
  * relay it to server->client. */
 bool session_parameter(struct server *server, const struct owed *owed, const char *name, const char *value);
 
+/* Whether a NotificationResponse from the client's server is the client's own. */
+bool session_hears_notifications(const struct client *client);
+
 /* The exchange is idle and the pool mode would release the server. False keeps it linked, because the client is pinned
  * or errands were sent; the core asks again whenever the exchange is next idle. */
 bool session_release(struct client *client);

@@ -11,7 +11,7 @@
 const char WIPE_SQL[] = "RESET statement_timeout;SET SESSION AUTHORIZATION DEFAULT;RESET ROLE;RESET ALL;";
 
 /* Each is tried when the one before has failed. */
-enum attempt {
+enum restore_attempt {
 	ATTEMPT_DIFFERENCE,
 	ATTEMPT_FROM_SCRATCH, /* a failure now is not the last client's doing */
 	ATTEMPT_AS_ROLE,      /* the client may have changed a setting with the privileges of its role */
@@ -20,7 +20,7 @@ enum attempt {
 struct restore {
 	struct errand errand;
 	const struct params *target;
-	enum attempt attempt;
+	enum restore_attempt attempt;
 	bool borrowed;
 	char sqlstate[6];
 	char message[256];

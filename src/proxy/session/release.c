@@ -137,6 +137,14 @@ void session_server_reset(struct server *server)
 	                  &(struct sql_visitor){.visit = follow_reset_query, .context = server});
 }
 
+bool session_hears_notifications(const struct client *client)
+{
+	const struct server_session *session = &client->server->session;
+	uint16_t held = session->pinned | (session->work ? session->work->suspected : 0);
+
+	return client->shard->settings.pool_mode == POOL_SESSION || client->replication || (held & SQL_EFFECT_LISTEN);
+}
+
 const char *session_pin_reason(const struct client *client)
 {
 	static const struct {
