@@ -144,7 +144,7 @@ enum setting_flags {
 	X(peer_id, peer_id, "0", 0, "This process's number in `[peers]`. 0 turns peering off.") \
 	X(pidfile, text, "", SETTING_RESTART, "File that holds the process id. `--daemon` needs it.") \
 	X(pipeline_depth, depth, "1", SETTING_NEW, "Queued queries written to one server at once.") \
-	X(pkt_buf, buffer, "4096", SETTING_RESTART, "Size of a connection's buffer, in bytes.") \
+	X(pkt_buf, buffer, "4096", SETTING_RESTART, "Has no meaning here: buffers grow and shrink by themselves.") \
 	X(pool_mode, pool_mode, "session", 0, "When a server goes back to its pool.") \
 	X(proxy_protocol_networks, networks, "", SETTING_NEW, \
 	  "Clients from these networks must start with a PROXY protocol header.") \
@@ -154,7 +154,7 @@ enum setting_flags {
 	X(reserve_pool_size, count, "0", 0, "Extra server connections for a pool whose clients have waited.") \
 	X(reserve_pool_timeout, seconds, "5", 0, "How long a client waits before the reserve is used.") \
 	X(resolv_conf, text, "", SETTING_RESTART, "Resolver configuration to use instead of the system's.") \
-	X(sbuf_loopcnt, count, "5", 0, "Buffers relayed for one connection before others get a turn. 0 is no limit.") \
+	X(sbuf_loopcnt, count, "5", 0, "Has no meaning here: each socket gets one read of up to 256 kB a turn.") \
 	X(scram_iterations, positive, "4096", 0, "Iterations for a SCRAM secret made from a plain password.") \
 	X(server_check_delay, seconds, "30", 0, "A server idle for longer is checked before use. 0 always checks.") \
 	X(server_check_query, text, "<empty>", 0, \

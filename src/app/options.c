@@ -3,6 +3,7 @@
 #include "auth/external.h"
 #include "base/version.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 static struct loop control;
-static bool loop_ready, proxy_started, log_opened;
+static bool proxy_started, log_opened;
 
 static void on_stats_period(const char *line)
 {
@@ -39,8 +39,7 @@ static const struct admin_hooks hooks = {
 
 static bool start_threads(const struct config *config, struct error *error)
 {
-	loop_ready = loop_init(&control, error);
-	if (!loop_ready)
+	if (!loop_init(&control, error))
 		return false;
 	this_loop = &control;
 	proxy_started = signals_start(control.base, error) && shutdown_init(&control, error) &&
@@ -90,16 +89,17 @@ static bool start(const struct options *options, const struct config *config, st
 	return true;
 }
 
+/* After a failed proxy_start some threads may be running, and nothing is freed under them. */
 static void stop(void)
 {
+	if (!proxy_started)
+		return;
 	listen_stop();
 	signals_stop();
 	shutdown_destroy();
 	admin_stop();
-	if (proxy_started)
-		proxy_stop();
-	if (loop_ready)
-		loop_destroy(&control);
+	proxy_stop();
+	loop_destroy(&control);
 	libevent_global_shutdown();
 	process_remove_pidfile();
 }
