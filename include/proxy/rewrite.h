@@ -9,10 +9,10 @@ struct owed;
 
 /* These start zeroed. The first is in every client, so it stays small. */
 struct client_rewrite {
-	struct attempt *attempt; /* its request that is running in rewritten form */
-	struct proof *proofs;    /* to be sent when its server is next outside a transaction */
-	struct shape *timed;     /* held: its request that is running as it was written, to be timed */
-	bool retrying;           /* the request at the front of its input must go as it was written */
+	struct rewrite_attempt *attempt; /* its request that is running in rewritten form */
+	struct proof *proofs;            /* to be sent when its server is next outside a transaction */
+	struct shape *timed;             /* held: its request that is running as it was written, to be timed */
+	bool retrying;                   /* the request at the front of its input must go as it was written */
 };
 struct server_rewrite {
 	struct database_rewrite *in_ddl; /* where the open transaction is counted as changing the schema, or NULL */

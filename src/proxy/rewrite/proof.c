@@ -142,7 +142,7 @@ static void on_columns(struct proof *proof, enum step step, const struct message
 		buf_add(&proof->columns, columns->start, columns->size);
 	else if (step == STEP_REWRITTEN)
 		proof->columns_equal = buf_len(&proof->columns) == columns->size &&
-				       memcmp(buf_bytes(&proof->columns), columns->start, columns->size) == 0;
+		                       memcmp(buf_bytes(&proof->columns), columns->start, columns->size) == 0;
 }
 
 static void on_reply(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
@@ -166,6 +166,14 @@ static struct buf *expect(struct proof *proof, struct server *server, uint8_t re
 {
 	server_expect(server, request, &proof->errand)->marks = (uint16_t)step;
 	return server_output(server);
+}
+
+static void send_body(struct buf *out, uint8_t type, const void *body, size_t len)
+{
+	size_t mark = message_begin(out, type);
+
+	buf_add(out, body, len);
+	message_end(out, mark);
 }
 
 static void send_parse(struct proof *proof, struct server *server, enum step step, const void *body, size_t len)
@@ -194,13 +202,13 @@ static void ask_catalog(struct proof *proof, struct server *server)
 	struct buf sql = {0};
 
 	buf_add_text(&sql, "SELECT pg_catalog.string_agg(pg_catalog.concat(n, ','), '' ORDER BY n DESC) "
-			   "FROM pg_catalog.unnest('{");
+	                   "FROM pg_catalog.unnest('{");
 	for (unsigned n = 1; n <= count_of(declared_types(proof)); n++)
 		buf_printf(&sql, "%s%u", n > 1 ? "," : "", described_type(proof, n));
 	buf_add_text(&sql, "}'::pg_catalog.oid[]) WITH ORDINALITY p(type, n) "
-			   "JOIN pg_catalog.pg_type t ON t.oid OPERATOR(pg_catalog.=) p.type "
-			   "JOIN pg_catalog.pg_type e ON e.oid OPERATOR(pg_catalog.=) ANY (ARRAY[t.oid, t.typelem]) "
-			   "WHERE e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}')");
+	                   "JOIN pg_catalog.pg_type t ON t.oid OPERATOR(pg_catalog.=) p.type "
+	                   "JOIN pg_catalog.pg_type e ON e.oid OPERATOR(pg_catalog.=) ANY (ARRAY[t.oid, t.typelem]) "
+	                   "WHERE e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}')");
 	buf_add(&sql, "\0\0", 3);
 	proof->asked_catalog = true;
 	proof->settled = sql.failed;
@@ -224,7 +232,8 @@ static bool check_types(struct proof *proof)
 	for (unsigned n = count_of(declared_types(proof)); n > 0; n--) {
 		uint32_t type = described_type(proof, n);
 
-		if (!type || type == OID_UNKNOWN || type == OID_VOID || type == OID_INTERVAL || type == OID_INTERVAL_ARRAY)
+		if (!type || type == OID_UNKNOWN || type == OID_VOID || type == OID_INTERVAL ||
+		    type == OID_INTERVAL_ARRAY)
 			veto(proof, n);
 		foreign |= type >= FIRST_USER_OID;
 	}
