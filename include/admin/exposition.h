@@ -10,7 +10,8 @@ void expose_family(struct buf *out, const char *name, const char *type, const ch
 void expose_label(struct buf *labels, const char *name, const char *value);
 /* A name that holds "_seconds" takes its value in microseconds. */
 void expose_sample(struct buf *out, const char *name, const struct buf *labels, uint64_t value);
-void expose_histogram(struct buf *out, const char *name, const struct buf *labels, const struct coarse_histogram *histogram);
+void expose_histogram(struct buf *out, const char *name, const struct buf *labels,
+                      const struct coarse_histogram *histogram);
 /* A counter if the name ends in "_total", else a gauge. */
 const char *expose_type(const char *name);
 /* A whole metric with no labels. */

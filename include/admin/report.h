@@ -28,6 +28,8 @@ void report_number(struct report *report, int64_t number);
 void report_numbers(struct report *report, const uint64_t *numbers, size_t count);
 #define REPORT_NUMBERS(report, ...) \
 	report_numbers(report, (uint64_t[]){__VA_ARGS__}, sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
+/* NULL if the count is 0. */
+void report_mean(struct report *report, uint64_t total, uint64_t count);
 /* Copies the text, replacing whatever is not valid UTF-8. NULL adds a NULL. */
 void report_text(struct report *report, const char *text);
 void report_printf(struct report *report, const char *format, ...) __attribute__((format(printf, 2, 3)));

@@ -40,7 +40,7 @@ enum view_flags {
 	X(query_trend, VIEW_COLLECTS | VIEW_OF_QUERY | VIEW_ONE_QUERY, "") \
 	X(query_breakdown, VIEW_COLLECTS | VIEW_OF_QUERY, "") \
 	X(activity, VIEW_COLLECTS, "") \
-	X(rewrites, VIEW_COLLECTS | VIEW_OF_QUERY, "") \
+	X(rewrites, VIEW_COLLECTS | VIEW_OF_QUERY, "prepared_calls") \
 	X(workers, 0, "") \
 	X(batches, 0, "")
 

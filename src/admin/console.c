@@ -173,8 +173,9 @@ static void run_show(struct console_request *request, const struct command *comm
 	else if (is_help)
 		answer_help(request);
 	else if (request->admin)
-		answer_error(request, NULL,
-		             "SHOW FDS is not supported, as there is no takeover: use a rolling restart with so_reuseport");
+		answer_error(
+			request, NULL,
+			"SHOW FDS is not supported, as there is no takeover: use a rolling restart with so_reuseport");
 	else
 		answer_error(request, NULL, "admin access needed");
 }

@@ -55,8 +55,8 @@ static void count_unflushed(struct client *client, void *arg)
 	const struct server *server = client->server;
 	usec_t timeout = worker_settings()->suspend_timeout;
 
-	if (client->is_console ||
-	    !(client->passing || buf_len(&client->conn.out) || (server && (server->passing || buf_len(&server->conn.out)))))
+	if (client->is_console || !(client->passing || buf_len(&client->conn.out) ||
+	                            (server && (server->passing || buf_len(&server->conn.out)))))
 		return;
 	if (timeout && clock_now() - wait->since >= timeout)
 		client_fatal(client, NULL, "suspend_timeout");
@@ -125,7 +125,8 @@ static void wait_begin(struct console_request *request, enum verb verb, struct d
 
 /* Finds and holds the named database, or gives NULL if none is named. False after answering with an error.
  * `action` is what cannot be done to the console itself, or NULL. */
-static bool find_target(struct console_request *request, const char *name, const char *action, struct database **database)
+static bool find_target(struct console_request *request, const char *name, const char *action,
+                        struct database **database)
 {
 	const struct config_database *entry = config_find_database(proxy_config(), name);
 	bool is_console = strcmp(name, CONSOLE_DATABASE) == 0;

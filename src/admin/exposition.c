@@ -58,7 +58,8 @@ void expose_sample(struct buf *out, const char *name, const struct buf *labels, 
 	buf_add_text(out, "\n");
 }
 
-void expose_histogram(struct buf *out, const char *name, const struct buf *labels, const struct coarse_histogram *histogram)
+void expose_histogram(struct buf *out, const char *name, const struct buf *labels,
+                      const struct coarse_histogram *histogram)
 {
 	uint64_t count = 0;
 

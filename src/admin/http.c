@@ -127,10 +127,12 @@ static void serve_view(const struct call *call)
 	struct selection selection;
 	struct error error;
 
-	if (read_selection(query, &parameters, &selection, &error) && view_build(call->view, &selection, &showing, &error))
+	if (read_selection(query, &parameters, &selection, &error) &&
+	    view_build(call->view, &selection, &showing, &error))
 		respond_json(call->request, &showing);
 	else
-		respond_line(call->request, report_failed(&showing.report) ? HTTP_INTERNAL : HTTP_BADREQUEST, error.text);
+		respond_line(call->request, report_failed(&showing.report) ? HTTP_INTERNAL : HTTP_BADREQUEST,
+		             error.text);
 	evhttp_clear_headers(&parameters);
 	report_free(&showing.report);
 }
@@ -190,7 +192,8 @@ static void call_authenticated(enum http_access access, void *arg)
 
 	call->access = access;
 	if (access == ACCESS_DENIED)
-		call_refuse(call, HTTP_UNAUTHORIZED_401, "the password of a user in stats_users or admin_users is needed");
+		call_refuse(call, HTTP_UNAUTHORIZED_401,
+		            "the password of a user in stats_users or admin_users is needed");
 	else if (access == ACCESS_THROTTLED)
 		call_refuse(call, HTTP_TOO_MANY_429, "too many failed logins");
 	else
@@ -223,7 +226,8 @@ static void call_begin(struct evhttp_request *request, const struct page_file *f
 static void route(struct evhttp_request *request, const char *path)
 {
 	const struct page_file *file = page_find(path);
-	const struct view *view = strncmp(path, API_PREFIX, strlen(API_PREFIX)) == 0 ? view_find(path + strlen(API_PREFIX)) : NULL;
+	const struct view *view =
+		strncmp(path, API_PREFIX, strlen(API_PREFIX)) == 0 ? view_find(path + strlen(API_PREFIX)) : NULL;
 
 	if (strcmp(path, "/readyz") == 0 && shutting_down())
 		respond_line(request, HTTP_SERVUNAVAIL, "shutting down");

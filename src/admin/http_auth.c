@@ -107,7 +107,8 @@ static enum secret_match compare_quickly(struct check *check)
 	return secret_try(check->secret, check->user, check->password);
 }
 
-void http_authenticate(const char *header, const char *host, void (*done)(enum http_access access, void *arg), void *arg)
+void http_authenticate(const char *header, const char *host, void (*done)(enum http_access access, void *arg),
+                       void *arg)
 {
 	struct check *check = charge(host) ? calloc(1, sizeof *check) : NULL;
 

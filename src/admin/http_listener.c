@@ -1,11 +1,11 @@
 /* The HTTP server's sockets. libevent puts no bound on their number, and they share the process's descriptors with
  * clients and servers, so the one that has gone longest without a request makes way for a new one. */
+#include <errno.h>
 #include <event2/bufferevent.h>
 #include <event2/bufferevent_ssl.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <errno.h>
 #include <netdb.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
@@ -81,7 +81,8 @@ static struct bufferevent *stream_new(struct event_base *base)
 		return bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
 
 	SSL *ssl = SSL_new(tls);
-	return ssl ? bufferevent_openssl_socket_new(base, -1, ssl, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE) : NULL;
+	return ssl ? bufferevent_openssl_socket_new(base, -1, ssl, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
+	           : NULL;
 }
 
 static struct bufferevent *on_accept(struct event_base *base, void *arg)
@@ -151,8 +152,10 @@ static bool load_certificate(struct error *error)
 
 		ERR_clear_error();
 		SSL_CTX_free(fresh);
-		return error_set(error, "http_tls could not use client_tls_cert_file \"%s\" with client_tls_key_file \"%s\": %s",
-		                 settings->client_tls_cert_file, settings->client_tls_key_file, reason ? reason : "not readable");
+		return error_set(
+			error, "http_tls could not use client_tls_cert_file \"%s\" with client_tls_key_file \"%s\": %s",
+			settings->client_tls_cert_file, settings->client_tls_key_file,
+			reason ? reason : "not readable");
 	}
 	SSL_CTX_free(tls);
 	tls = fresh;
@@ -187,10 +190,12 @@ static bool open_listener(struct event_base *base, const struct settings *settin
 	int verdict = resolve(settings->http_listen, &addresses);
 
 	if (verdict != 0)
-		return error_set(error, "could not resolve http_listen \"%s\": %s", settings->http_listen, gai_strerror(verdict));
+		return error_set(error, "could not resolve http_listen \"%s\": %s", settings->http_listen,
+		                 gai_strerror(verdict));
 	listener = NULL;
 	for (const struct addrinfo *a = addresses; a && !listener; a = a->ai_next)
-		listener = evconnlistener_new_bind(base, NULL, NULL, flags, CONNECTIONS_MAX, a->ai_addr, (int)a->ai_addrlen);
+		listener = evconnlistener_new_bind(base, NULL, NULL, flags, CONNECTIONS_MAX, a->ai_addr,
+		                                   (int)a->ai_addrlen);
 	if (!listener)
 		error_set(error, "could not listen on http_listen \"%s\": %s", settings->http_listen, strerror(errno));
 	freeaddrinfo(addresses);

@@ -116,7 +116,8 @@ static void add_labels(struct buf *labels, const struct report *report, size_t r
 	}
 }
 
-static void write_metric(struct buf *out, const struct group *group, const struct metric *metric, const struct report *report)
+static void write_metric(struct buf *out, const struct group *group, const struct metric *metric,
+                         const struct report *report)
 {
 	struct buf labels = {0};
 	char name[128];
@@ -153,9 +154,11 @@ static void write_lists(struct buf *out)
 
 	show_lists(&showing);
 	for (size_t row = 0; row < report_rows(report); row++) {
-		for (const struct metric *metric = list_metrics; metric < list_metrics + lengthof(list_metrics); metric++) {
+		for (const struct metric *metric = list_metrics; metric < list_metrics + lengthof(list_metrics);
+		     metric++) {
 			if (strcmp(metric->source, report_cell_text(report, report_cell(report, row, 0))) == 0)
-				expose_single(out, metric->name, metric->help, (uint64_t)report_cell(report, row, 1)->value);
+				expose_single(out, metric->name, metric->help,
+				              (uint64_t)report_cell(report, row, 1)->value);
 		}
 	}
 	out->failed |= report_failed(report);

@@ -51,7 +51,8 @@ static int by_weight(const void *left, const void *right)
 	const struct query_row *b = *(const struct query_row *const *)right;
 	int order = query_row_is_overflow(a) - query_row_is_overflow(b);
 
-	return order ? order : (a->counts.total_time < b->counts.total_time) - (a->counts.total_time > b->counts.total_time);
+	return order ? order
+	             : (a->counts.total_time < b->counts.total_time) - (a->counts.total_time > b->counts.total_time);
 }
 
 /* Writes the labels of the series that starts at `first`, and returns where it ends. */
@@ -136,7 +137,8 @@ void metrics_write_queries(struct buf *out, bool with_query_text)
 		out->failed = true;
 		return;
 	}
-	query_table_each(row, table) {
+	query_table_each(row, table)
+	{
 		rows[count++] = row;
 		queries += !query_row_is_overflow(row);
 	}

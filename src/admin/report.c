@@ -68,6 +68,14 @@ void report_numbers(struct report *report, const uint64_t *numbers, size_t count
 		report_number(report, (int64_t)numbers[i]);
 }
 
+void report_mean(struct report *report, uint64_t total, uint64_t count)
+{
+	if (count)
+		report_number(report, (int64_t)(total / count));
+	else
+		report_null(report);
+}
+
 void report_text(struct report *report, const char *text)
 {
 	if (!text) {
@@ -220,7 +228,8 @@ void report_distinct(struct report *report, size_t column)
 
 	report_sort(report, column, false);
 	for (size_t row = 0; row < report_rows(report); row++) {
-		if (!kept || compare_cells(&by, report_cell(report, kept - 1, column), report_cell(report, row, column)))
+		if (!kept ||
+		    compare_cells(&by, report_cell(report, kept - 1, column), report_cell(report, row, column)))
 			move_row(report, kept++, row);
 	}
 	report_limit(report, kept);

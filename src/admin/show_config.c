@@ -35,7 +35,8 @@ static void add_database(struct database *database, void *arg)
 	struct report *report = arg;
 	const struct config *config = proxy_config();
 	const struct config_database *entry = config_find_database(config, database->name);
-	struct config_database console = {.port = config->settings.listen_port, .user = CONSOLE_DATABASE, .own.pool_mode = POOL_STATEMENT};
+	struct config_database console = {
+		.port = config->settings.listen_port, .user = CONSOLE_DATABASE, .own.pool_mode = POOL_STATEMENT};
 	struct pool_settings settings;
 
 	config_resolve(config, database->name, NULL, &settings);
@@ -74,7 +75,8 @@ void show_databases(struct showing *showing)
 	report_columns(report, COLUMN_INT4, "pool_size min_pool_size reserve_pool_size server_lifetime");
 	report_columns(report, COLUMN_TEXT, "pool_mode load_balance_hosts");
 	report_columns(report, COLUMN_INT4,
-	               "max_connections current_connections max_client_connections current_client_connections paused disabled");
+	               "max_connections current_connections max_client_connections current_client_connections paused "
+	               "disabled");
 	registry_each_database(add_database, report);
 }
 
@@ -113,8 +115,9 @@ void show_users(struct showing *showing)
 	const struct config *config = proxy_config();
 
 	report_columns(report, COLUMN_TEXT, "name pool_size reserve_pool_size pool_mode");
-	report_columns(report, COLUMN_INT4,
-	               "max_user_connections current_connections max_user_client_connections current_client_connections");
+	report_columns(
+		report, COLUMN_INT4,
+		"max_user_connections current_connections max_user_client_connections current_client_connections");
 	registry_each_user(add_user_in_use, report);
 	add_user(report, CONSOLE_DATABASE, 0, 0);
 	for (const struct config_user *user = config->users; user; user = user->hh.next)
@@ -140,7 +143,8 @@ void show_peers(struct showing *showing)
 		report_number(report, peer->id);
 		report_text(report, peer->host);
 		report_number(report, peer->port);
-		report_number(report, peer->pool_size == CONFIG_UNSET ? config->settings.default_pool_size : peer->pool_size);
+		report_number(report,
+		              peer->pool_size == CONFIG_UNSET ? config->settings.default_pool_size : peer->pool_size);
 	}
 	report_sort(report, 0, false);
 }

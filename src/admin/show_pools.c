@@ -24,7 +24,8 @@ static void list_pools(struct database *database, void *counts)
 }
 
 #define each_count(count, counts) \
-	for (struct pool_count *(count) = (void *)buf_bytes(counts); (count) && (uint8_t *)(count) < buf_bytes(counts) + buf_len(counts); (count)++)
+	for (struct pool_count * (count) = (void *)buf_bytes(counts); \
+	     (count) && (uint8_t *)(count) < buf_bytes(counts) + buf_len(counts); (count)++)
 
 static void count_shard(struct pool_count *count, const struct shard *shard, usec_t now)
 {
@@ -50,8 +51,7 @@ static void count_shards(struct worker *worker, void *counts)
 {
 	usec_t now = clock_now();
 
-	each_count(count, counts)
-		count_shard(count, &count->pool->shards[worker->index], now);
+	each_count(count, counts) count_shard(count, &count->pool->shards[worker->index], now);
 }
 
 static void add_pool(struct report *report, const struct pool_count *count)
@@ -63,10 +63,11 @@ static void add_pool(struct report *report, const struct pool_count *count)
 	config_resolve(proxy_config(), database->name, count->pool->user->name, &settings);
 	report_text(report, database->name);
 	report_text(report, count->pool->user->name);
-	REPORT_NUMBERS(report, count->active, count->waiting, count->cancels.active_requests, count->cancels.waiting_requests,
-	               count->servers[STANDING_ACTIVE], count->cancels.forwarding, count->servers[STANDING_BEING_CANCELED],
-	               count->servers[STANDING_IDLE], count->servers[STANDING_USED], count->servers[STANDING_TESTED],
-	               count->servers[STANDING_LOGIN], count->longest_wait / USEC_PER_SEC, count->longest_wait % USEC_PER_SEC);
+	REPORT_NUMBERS(report, count->active, count->waiting, count->cancels.active_requests,
+	               count->cancels.waiting_requests, count->servers[STANDING_ACTIVE], count->cancels.forwarding,
+	               count->servers[STANDING_BEING_CANCELED], count->servers[STANDING_IDLE],
+	               count->servers[STANDING_USED], count->servers[STANDING_TESTED], count->servers[STANDING_LOGIN],
+	               count->longest_wait / USEC_PER_SEC, count->longest_wait % USEC_PER_SEC);
 	report_text(report, pool_mode_name(database->is_console ? POOL_STATEMENT : settings.pool_mode));
 	report_text(report, entry && entry->host_count > 1 ? load_balance_name(entry->load_balance_hosts) : NULL);
 }
@@ -83,8 +84,7 @@ void show_pools(struct showing *showing)
 	report_columns(report, COLUMN_TEXT, "pool_mode load_balance_hosts");
 	registry_each_database(list_pools, &counts);
 	workers_run(count_shards, &counts);
-	each_count(count, &counts)
-		add_pool(report, count);
+	each_count(count, &counts) add_pool(report, count);
 	report->cells.failed |= counts.failed;
 	buf_free(&counts);
 	report_sort(report, 1, false);
@@ -93,7 +93,8 @@ void show_pools(struct showing *showing)
 
 static void add_peer_pool(void *report, const struct peer_counts *peer)
 {
-	REPORT_NUMBERS(report, peer->id, peer->active_requests, peer->waiting_requests, peer->forwarding, peer->connecting);
+	REPORT_NUMBERS(report, peer->id, peer->active_requests, peer->waiting_requests, peer->forwarding,
+	               peer->connecting);
 }
 
 void show_peer_pools(struct showing *showing)
@@ -216,7 +217,8 @@ void show_mem(struct showing *showing)
 	report_columns(report, COLUMN_INT4, "size used free memtotal");
 	add_memory(report, "user_cache", sizeof(struct user), inventory.users);
 	add_memory(report, "db_cache", sizeof(struct database), inventory.databases);
-	add_memory(report, "pool_cache", sizeof(struct pool) + proxy_worker_count() * sizeof(struct shard), inventory.pools);
+	add_memory(report, "pool_cache", sizeof(struct pool) + proxy_worker_count() * sizeof(struct shard),
+	           inventory.pools);
 	add_memory(report, "server_cache", sizeof(struct server), inventory.servers);
 	add_memory(report, "client_cache", sizeof(struct client), inventory.clients);
 	add_memory(report, "iobuf_cache", inventory.buffers ? (size_t)(inventory.buffer_bytes / inventory.buffers) : 0,
@@ -230,8 +232,9 @@ static void add_worker(struct worker *worker, void *report)
 	list_each(node, &worker->shards)
 		servers += container_of(node, struct shard, link)->server_count;
 	REPORT_NUMBERS(report, worker->index, worker->clients, servers, counter_get(&worker->queries),
-	               clock_read(CLOCK_THREAD_CPUTIME_ID), counter_get(&worker->checkouts), counter_get(&worker->moves),
-	               counter_get(&worker->batches), counter_get(&worker->batched_queries));
+	               clock_read(CLOCK_THREAD_CPUTIME_ID), counter_get(&worker->checkouts),
+	               counter_get(&worker->moves), counter_get(&worker->batches),
+	               counter_get(&worker->batched_queries));
 }
 
 void show_workers(struct showing *showing)

@@ -12,7 +12,8 @@ static void add_rows(struct showing *showing, row_adder *add)
 {
 	usec_t now = clock_read(CLOCK_REALTIME);
 
-	query_table_each(row, tally_table()) {
+	query_table_each(row, tally_table())
+	{
 		if (showing_wants(showing, row->label.fingerprint))
 			add(&showing->report, row, now);
 	}
@@ -42,9 +43,9 @@ static void add_query(struct report *report, const struct query_row *row, usec_t
 	add_identity(report, &row->label);
 	report_text(report, row->label.query);
 	REPORT_NUMBERS(report, c->calls, c->errors, c->rows, c->total_time, c->min_time, query_counts_mean(c),
-	            query_counts_percentile(c, 50), query_counts_percentile(c, 95), query_counts_percentile(c, 99),
-	            c->max_time, c->wait_time, c->bytes_received, c->bytes_sent, c->prepared_calls, c->idle_in_xact_time,
-	            c->subxact_overflows, c->unparsed_calls, c->unanalysed_calls);
+	               query_counts_percentile(c, 50), query_counts_percentile(c, 95), query_counts_percentile(c, 99),
+	               c->max_time, c->wait_time, c->bytes_received, c->bytes_sent, c->prepared_calls,
+	               c->idle_in_xact_time, c->subxact_overflows, c->unparsed_calls, c->unanalysed_calls);
 #define ADD_RECENT(name) report_number(report, (int64_t)recent.name);
 	RECENT_FIELDS(ADD_RECENT)
 	report_moment(report, c->first_seen);
@@ -72,7 +73,8 @@ void show_query_totals(struct showing *showing)
 	uint64_t totals[QUERY_COUNTER_COUNT] = {0};
 	struct trend_point recent = {0};
 
-	query_table_each(row, table) {
+	query_table_each(row, table)
+	{
 		for (size_t i = 0; i < QUERY_COUNTER_COUNT; i++)
 			totals[i] += *query_counter(&row->counts, i);
 		for (unsigned age = 0; age < RECENT_MINUTES; age++) {
@@ -101,8 +103,8 @@ static void add_buckets(struct report *report, const struct query_row *row, usec
 		if (!latency->counts[i])
 			continue;
 		add_identity(report, &row->label);
-		REPORT_NUMBERS(report, histogram_bucket_start(latency->low + i), histogram_bucket_start(latency->low + i + 1),
-		            latency->counts[i]);
+		REPORT_NUMBERS(report, histogram_bucket_start(latency->low + i),
+		               histogram_bucket_start(latency->low + i + 1), latency->counts[i]);
 	}
 }
 
@@ -120,10 +122,7 @@ static void add_minutes(struct report *report, const struct query_row *row, usec
 
 		add_identity(report, &row->label);
 		REPORT_NUMBERS(report, age, point.calls, point.errors, point.total_time);
-		if (point.calls)
-			report_number(report, (int64_t)(point.total_time / point.calls));
-		else
-			report_null(report);
+		report_mean(report, point.total_time, point.calls);
 	}
 }
 

@@ -66,8 +66,8 @@ static void add_socket(const struct listing *listing, const struct socket_row *r
 	report_text(report, row->application_name);
 	REPORT_NUMBERS(report, row->prepared_statements, row->id);
 	if (listing->detail != BRIEF)
-		REPORT_NUMBERS(report, conn->in.tail, conn->in.head, row->passing, conn->out.head, 0, buf_len(&conn->in),
-		               buf_len(&conn->out));
+		REPORT_NUMBERS(report, conn->in.tail, conn->in.head, row->passing, conn->out.head, 0,
+		               buf_len(&conn->in), buf_len(&conn->out));
 }
 
 static usec_t time_queued(const struct client *client)
@@ -92,25 +92,26 @@ static void add_client(struct client *client, void *arg)
 
 	if (client->state == CLIENT_LOGIN && listing->detail == BRIEF)
 		return;
-	add_socket(listing, &(struct socket_row){
-		.type = "C",
-		.user = client->user ? client->user->name : "(nouser)",
-		.database = client->database ? client->database->name : "(nodb)",
-		.state = client_state_name(client, listing->detail),
-		.application_name = client->session.application_name,
-		.self = client,
-		.partner = client->server,
-		.conn = &client->conn,
-		.address = &client->address,
-		.replication = client->replication,
-		.connect_time = client->connect_time,
-		.request_time = client->request_time,
-		.wait = time_queued(client),
-		.remote_pid = address_is_unix(&client->address) ? (uint32_t)client->address.local.pid : 0,
-		.prepared_statements = prepared_count(client),
-		.passing = client->passing,
-		.id = client->id,
-	});
+	add_socket(listing,
+	           &(struct socket_row){
+			   .type = "C",
+			   .user = client->user ? client->user->name : "(nouser)",
+			   .database = client->database ? client->database->name : "(nodb)",
+			   .state = client_state_name(client, listing->detail),
+			   .application_name = client->session.application_name,
+			   .self = client,
+			   .partner = client->server,
+			   .conn = &client->conn,
+			   .address = &client->address,
+			   .replication = client->replication,
+			   .connect_time = client->connect_time,
+			   .request_time = client->request_time,
+			   .wait = time_queued(client),
+			   .remote_pid = address_is_unix(&client->address) ? (uint32_t)client->address.local.pid : 0,
+			   .prepared_statements = prepared_count(client),
+			   .passing = client->passing,
+			   .id = client->id,
+		   });
 }
 
 static void add_server(struct server *server, void *arg)
@@ -129,24 +130,24 @@ static void add_server(struct server *server, void *arg)
 	if (standing == STANDING_GONE)
 		return;
 	add_socket(listing, &(struct socket_row){
-		.type = "S",
-		.user = server->shard->pool->user->name,
-		.database = server->shard->pool->database->name,
-		.state = state_names[standing][listing->detail != BRIEF],
-		.application_name = server->session.application_name,
-		.self = server,
-		.partner = server->client,
-		.conn = &server->conn,
-		.address = &server->address,
-		.replication = server->replication,
-		.connect_time = server->connect_time,
-		.request_time = server->request_time,
-		.close_needed = server_close_needed(server),
-		.remote_pid = server->backend_pid,
-		.prepared_statements = server->statements.count,
-		.passing = server->passing,
-		.id = server->id,
-	});
+				    .type = "S",
+				    .user = server->shard->pool->user->name,
+				    .database = server->shard->pool->database->name,
+				    .state = state_names[standing][listing->detail != BRIEF],
+				    .application_name = server->session.application_name,
+				    .self = server,
+				    .partner = server->client,
+				    .conn = &server->conn,
+				    .address = &server->address,
+				    .replication = server->replication,
+				    .connect_time = server->connect_time,
+				    .request_time = server->request_time,
+				    .close_needed = server_close_needed(server),
+				    .remote_pid = server->backend_pid,
+				    .prepared_statements = server->statements.count,
+				    .passing = server->passing,
+				    .id = server->id,
+			    });
 }
 
 static void list_sockets(struct report *report, enum detail detail, bool clients, bool servers)
@@ -164,7 +165,8 @@ static void list_sockets(struct report *report, enum detail detail, bool clients
 	report_columns(report, COLUMN_TEXT, "tls application_name");
 	report_columns(report, COLUMN_INT4, "prepared_statements id");
 	if (detail != BRIEF)
-		report_columns(report, COLUMN_INT4, "recv_pos pkt_pos pkt_remain send_pos send_remain pkt_avail send_avail");
+		report_columns(report, COLUMN_INT4,
+		               "recv_pos pkt_pos pkt_remain send_pos send_remain pkt_avail send_avail");
 	if (clients)
 		census_clients(add_client, &listing);
 	if (servers)
@@ -220,7 +222,8 @@ static const char *wait_event(const struct client *client)
 		return "pause";
 	if (server && server->conn.blocked)
 		return "server";
-	return server && server->exchange.count && !server->exchange.copy_wanted && !client->passing ? "server" : "client read";
+	return server && server->exchange.count && !server->exchange.copy_wanted && !client->passing ? "server"
+	                                                                                             : "client read";
 }
 
 static void add_age(struct report *report, usec_t start)

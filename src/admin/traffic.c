@@ -36,7 +36,6 @@ static struct sums totals_locked(const struct database *database)
 {
 	struct sums sums = {0};
 
-	add_traffic(&sums, &database->retired);
 	list_each(node, &database->pools) {
 		const struct pool *pool = container_of(node, struct pool, in_database);
 
@@ -54,10 +53,11 @@ static struct history history_of(const struct database *database)
 	return history ? *history : (struct history){.database_id = database->id};
 }
 
+/* A total falls only when a pool that never had a server is dropped. */
 static void add_growth(struct sums *into, const struct sums *from, const struct sums *to)
 {
 	for (int i = 0; i < TRAFFIC_COUNT; i++)
-		into->of[i] += to->of[i] - from->of[i];
+		into->of[i] += to->of[i] > from->of[i] ? to->of[i] - from->of[i] : 0;
 }
 
 static uint64_t ratio(uint64_t amount, uint64_t count)
@@ -127,7 +127,8 @@ void show_stats(struct showing *showing)
 {
 	list_databases(showing, TOTALS | AVERAGES,
 	               TRAFFIC_COUNTERS(AS_TOTAL_COLUMN) "avg_server_assignment_count avg_xact_count avg_query_count "
-	               "avg_recv avg_sent avg_xact_time avg_query_time avg_wait_time " AVERAGE_PARSE_COLUMNS);
+	                                                 "avg_recv avg_sent avg_xact_time avg_query_time "
+	                                                 "avg_wait_time " AVERAGE_PARSE_COLUMNS);
 }
 
 void show_stats_totals(struct showing *showing)
@@ -142,9 +143,17 @@ void show_stats_averages(struct showing *showing)
 
 static void add_named_rows(struct report *report, const char *prefix, struct sums sums)
 {
-	static const char *const names[TRAFFIC_COUNT] = {
-		"server_assignment_count", "xact_count", "query_count", "client_bytes", "server_bytes", "xact_time",
-		"query_time", "wait_time", "ps_client_parse_count", "ps_server_parse_count", "ps_bind_count"};
+	static const char *const names[TRAFFIC_COUNT] = {"server_assignment_count",
+	                                                 "xact_count",
+	                                                 "query_count",
+	                                                 "client_bytes",
+	                                                 "server_bytes",
+	                                                 "xact_time",
+	                                                 "query_time",
+	                                                 "wait_time",
+	                                                 "ps_client_parse_count",
+	                                                 "ps_server_parse_count",
+	                                                 "ps_bind_count"};
 
 	for (int i = 0; i < TRAFFIC_COUNT; i++) {
 		report_printf(report, "%s_%s", prefix, names[i]);
@@ -206,7 +215,8 @@ void traffic_end_period(char *line, size_t size)
 	         " us, query %" PRIu64 " us, wait %" PRIu64 " us",
 	         mean.of[TRAFFIC_xact_count], mean.of[TRAFFIC_query_count], mean.of[TRAFFIC_client_parse_count],
 	         mean.of[TRAFFIC_server_parse_count], mean.of[TRAFFIC_bind_count], mean.of[TRAFFIC_received],
-	         mean.of[TRAFFIC_sent], mean.of[TRAFFIC_xact_time], mean.of[TRAFFIC_query_time], mean.of[TRAFFIC_wait_time]);
+	         mean.of[TRAFFIC_sent], mean.of[TRAFFIC_xact_time], mean.of[TRAFFIC_query_time],
+	         mean.of[TRAFFIC_wait_time]);
 }
 
 void traffic_stop(void)

@@ -56,7 +56,8 @@ bool view_build(const struct view *view, const struct selection *selection, stru
 	view->fill(showing);
 	if (*selection->search)
 		report_search(report, selection->search);
-	if (!put_in_order(report, *selection->order_by ? selection->order_by : view->order_by, selection->direction, error))
+	if (!put_in_order(report, *selection->order_by ? selection->order_by : view->order_by, selection->direction,
+	                  error))
 		return false;
 	showing->matched = report_rows(report);
 	report_limit(report, selection->limit);
