@@ -20,7 +20,7 @@ pytest.register_assert_rewrite("support")
 from support.certs import Authority  # noqa: E402
 from support.endpoint import default_bindir  # noqa: E402
 from support.fake_server import FakeServer  # noqa: E402
-from support.pooler import PgBouncer, Pooler, tls_settings  # noqa: E402
+from support.pooler import PgBouncer, Pooler, copy_program, is_sanitized, tls_settings  # noqa: E402
 from support.postgres import Cluster  # noqa: E402
 from support.relay import Relay  # noqa: E402
 from support.system import make_dir  # noqa: E402
@@ -51,19 +51,13 @@ def workdir(scratch):
 
 @pytest.fixture(scope="session")
 def binary(scratch):
-    """A copy of the program, since the servers' account may have no access to the build tree."""
-    built = Path(os.environ.get("PGTALLY") or Path(__file__).resolve().parents[2] / "pgtally")
-    assert built.is_file(), f"{built} does not exist: run make, or set PGTALLY"
-    copy = Path(shutil.copy(built, scratch / "pgtally"))
-    copy.chmod(0o755)
-    return copy
+    return copy_program(scratch)
 
 
 @pytest.fixture(scope="session")
 def sanitized(binary):
     """True if the program was built with a sanitizer, under which its memory use means little."""
-    program = binary.read_bytes()
-    return b"__asan_init" in program or b"__tsan_init" in program
+    return is_sanitized(binary)
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,9 @@ A test that ends the process itself calls `wait_for_exit`. To test a failing sta
     pooler.write("pgtally.ini", "[nonsense]")
     assert "nonsense" in pooler.run(pooler.ini_path).stderr
 """
+import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -43,6 +45,20 @@ def _pairs(entry):
 
 def _quoted(text):
     return '"' + text.replace('"', '""') + '"'
+
+
+def copy_program(directory):
+    """Copies PGTALLY, or else the program at the top of the tree, where the servers' account may have no access."""
+    built = Path(os.environ.get("PGTALLY") or Path(__file__).resolve().parents[3] / "pgtally")
+    assert built.is_file(), f"{built} does not exist: run make, or set PGTALLY"
+    copy = Path(shutil.copy(built, directory / "pgtally"))
+    copy.chmod(0o755)
+    return copy
+
+
+def is_sanitized(binary):
+    program = binary.read_bytes()
+    return b"__asan_init" in program or b"__tsan_init" in program
 
 
 def tls_settings(ca):
@@ -136,10 +152,10 @@ class Pooler(Endpoint):
         """Stops the pooler, which must still be running and must exit with status 0."""
         process = self.process
         try:
-            assert process.poll() is None, f"the pooler died with status {process.returncode}"
+            assert process.poll() is None, f"the pooler died with {process.returncode}\n{self.sanitizer_report()}"
             self.signal(signal.SIGQUIT)
             status = self.wait_for_exit()
-            assert status == 0, f"the pooler exited with status {status}"
+            assert status == 0, f"the pooler exited with status {status}\n{self.sanitizer_report()}"
         finally:
             process.kill()
             process.wait()
@@ -152,7 +168,12 @@ class Pooler(Endpoint):
         finally:
             release_port(self.port)
             print(f"--- output of the pooler on port {self.port}\n{self.log()[-20000:]}")
-        assert not SANITIZER_REPORT.search(self.log()), "the pooler printed a sanitizer report"
+        assert not self.sanitizer_report(), self.sanitizer_report()
+
+    def sanitizer_report(self):
+        """The start of the first one, or an empty string."""
+        found = SANITIZER_REPORT.search(log := self.log())
+        return log[log.rfind("\n", 0, found.start()) + 1:][:8000] if found else ""
 
     def connect_console(self, **given):
         """A psycopg connection to the console, with dict rows.
