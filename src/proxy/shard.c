@@ -145,7 +145,6 @@ void shard_refuse(struct shard *shard, usec_t from, usec_t until, const char *sq
 {
 	refuse_in(shard, &shard->waiters, from, until, sqlstate, message);
 	refuse_in(shard, &shard->replicators, from, until, sqlstate, message);
-	shard_schedule(shard);
 }
 
 static void serve_waiters(struct shard *shard)
