@@ -305,10 +305,12 @@ static bool held_up(const struct client *client)
 
 	if (client->blocks || client->awaiting || client->riding)
 		return true;
+	if (atomic_load_explicit(&proxy_state.suspended, memory_order_relaxed) && !client->is_console &&
+	    !client->passing)
+		return true;
 	if (server)
 		return conn_congested(&server->conn);
-	return client->state != CLIENT_IDLE || conn_congested(&client->conn) ||
-	       (!client->is_console && atomic_load_explicit(&proxy_state.suspended, memory_order_relaxed));
+	return client->state != CLIENT_IDLE || conn_congested(&client->conn);
 }
 
 /* A client whose greeting needs a server gets one as a query would. */
