@@ -1,0 +1,1 @@
+"""Each module has a one-line description and run(stage, findings)."""

@@ -1,0 +1,14 @@
+"""One client."""
+from dataclasses import replace
+
+from findings import Findings
+from measure import race
+from pgbench import POINT
+from routes import DIRECT, PGBOUNCER, PGTALLY
+from stage import Stage
+
+
+def run(stage: Stage, findings: Findings) -> None:
+    results = race(stage, replace(POINT, clients=1), [DIRECT, PGBOUNCER, PGTALLY])
+    findings.standings("point.sql, one client", results)
+    findings.target("One client: p50 / PgBouncer's", results[PGTALLY].p50 / results[PGBOUNCER].p50, "at most", 1)

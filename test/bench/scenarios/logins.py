@@ -1,0 +1,33 @@
+"""A new SCRAM and TLS connection for each query."""
+from dataclasses import replace
+
+from findings import Cell, Findings
+from measure import Result, Window, duel, take_turn
+from pgbench import POINT, steady
+from routes import PGBOUNCER, PGTALLY, Route
+from stage import Stage
+
+RECONNECTING = replace(POINT, clients=4, processes=2, flags=("--connect",))
+
+
+def beside_logins(stage: Stage, route: Route) -> tuple[Result, Result, Result]:
+    """Connected clients by themselves, the same while others keep logging in, and those others."""
+    rounds = range(min(3, stage.options.rounds))
+    with stage.start(route) as running:
+        quiet = [take_turn(stage, running, POINT, stage.options.seconds) for _ in rounds]
+        with steady(stage, running, RECONNECTING) as logins:
+            busy = [take_turn(stage, running, POINT, stage.options.seconds) for _ in rounds]
+    return Result(quiet), Result(busy), Result([Window(logins, window.start, window.end) for window in busy])
+
+
+def run(stage: Stage, findings: Findings) -> None:
+    ours, theirs = (route.with_tls().but(route.label, auth_type="scram-sha-256") for route in (PGTALLY, PGBOUNCER))
+    our_cpu, their_cpu = duel(stage, RECONNECTING, ours, theirs)
+    findings.duels("pgtally", "PgBouncer", {"Login and query": (our_cpu, their_cpu)})
+    findings.target("Logins per CPU second / PgBouncer's", their_cpu / our_cpu, "at least", 1)
+    rows: list[list[Cell]] = []
+    for route in (theirs, ours):
+        quiet, busy, logins = beside_logins(stage, route)
+        rows.append([route.label, quiet.p99, busy.p99, logins.tps])
+    findings.table(["64 connected clients", "Quiet p99, ms", "p99 beside logins, ms", "Logins per second"], rows)
+    findings.target("Connected clients' p99 beside logins / quiet", busy.p99 / quiet.p99, "at most", 2)

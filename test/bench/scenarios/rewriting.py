@@ -1,0 +1,28 @@
+"""Every workload with auto_prepare on and off."""
+from figures import highest
+from findings import Cell, Findings
+from measure import race
+from pgbench import Load, workload
+from routes import DIRECT, PGBOUNCERS, PGTALLY, REWRITING
+from stage import Stage
+
+# The gains that are expected over PgBouncer and over a direct connection.
+GAINS = {"point": (1.4, None), "join": (3, 3)}
+
+
+def run(stage: Stage, findings: Findings) -> None:
+    rows: list[list[Cell]] = []
+    for name in ("point", "join", "call", "set", "long", "distinct", "unique"):
+        peers = [DIRECT, *PGBOUNCERS] if name in GAINS else []
+        results = race(stage, Load(workload(name)), [*peers, PGTALLY, REWRITING])
+        off, on = results[PGTALLY], results[REWRITING]
+        rows.append([f"{name}.sql", off.tps, on.tps, off.p99, on.p99, off.cpu, on.cpu])
+        times_pgbouncer, times_direct = GAINS.get(name, (None, None))
+        if times_pgbouncer:
+            findings.target(f"{name}.sql, rewriting: tps / PgBouncer's",
+                            on.tps / highest(results[r].tps for r in PGBOUNCERS), "at least", times_pgbouncer)
+        if times_direct:
+            findings.target(f"{name}.sql, rewriting: tps / direct", on.tps / results[DIRECT].tps, "at least",
+                            times_direct)
+        findings.target(f"{name}.sql: tps with rewriting / without", on.tps / off.tps, "at least", 0.97)
+    findings.table(["Rewriting", "tps off", "tps on", "p99 off, ms", "p99 on, ms", "CPU off, µs", "CPU on, µs"], rows)

@@ -1,0 +1,31 @@
+"""pgbench's TPC-B in the extended and prepared modes, with TLS on both sides."""
+import re
+
+from conditions import version
+from findings import Findings
+from measure import duel, race
+from pgbench import Load
+from routes import DIRECT, NEWER_PGBOUNCER, PGBOUNCER, PGTALLY, POOL_SIZES, Route
+from stage import Stage
+
+
+def compare(stage: Stage, findings: Findings, mode: str, peer: Route) -> None:
+    """TPC-B's ten branch rows are contended, so the pool's size matters more than the pooler: both get both sizes."""
+    load = Load(None, flags=(f"--protocol={mode}",))
+    ours, theirs = ([route.with_tls().with_pool(size) for size in POOL_SIZES] for route in (PGTALLY, peer))
+    results = race(stage, load, [DIRECT.with_tls(), *theirs, *ours], rounds=min(3, stage.options.rounds))
+    findings.standings(f"TPC-B, {mode}", results)
+    our_best, their_best = (max(routes, key=lambda route: results[route].tps.median) for routes in (ours, theirs))
+    findings.target(f"TPC-B, {mode}: tps / PgBouncer's", results[our_best].tps / results[their_best].tps, "at least", 1)
+    ratio, = findings.duels("pgtally", peer.label,
+                            {f"TPC-B, {mode}": duel(stage, load, ours[theirs.index(their_best)], their_best)})
+    findings.target(f"TPC-B, {mode}: CPU per transaction / PgBouncer's", ratio, "under", 1)
+
+
+def run(stage: Stage, findings: Findings) -> None:
+    compare(stage, findings, "extended", PGBOUNCER)
+    release = [int(number) for number in re.findall(r"\d+", version(stage.programs["newer pgbouncer"]))]
+    if release >= [1, 21]:
+        compare(stage, findings, "prepared", NEWER_PGBOUNCER)
+    else:
+        findings.note("The prepared mode was not measured: it needs PgBouncer 1.21 or later as `--newer-pgbouncer`.")
