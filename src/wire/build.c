@@ -64,6 +64,8 @@ void build_error(struct buf *out, const char *severity, const char *sqlstate, co
 
 	put_u8(out, 'S');
 	put_string(out, severity);
+	put_u8(out, 'V');
+	put_string(out, severity);
 	put_u8(out, 'C');
 	put_string(out, sqlstate);
 	put_u8(out, 'M');

@@ -45,7 +45,7 @@ class Conversation:
         self.random = random.Random(seed)
         self.choice = self.random.choice
         self.commands, self.divide = commands, divide
-        self.arity = {}
+        self.parsed = []
 
     def number(self):
         return self.choice([0, 1, 2, 3, 5, 8, 13])
@@ -55,15 +55,15 @@ class Conversation:
 
     def parse(self, name):
         sql = self.choice(self.choice([QUERIES, QUERIES, self.commands])).format("$1")
-        self.arity[name] = sql.count("$1")
-        return [m.parse(sql, name, [23] * self.arity[name])]
+        self.parsed.append(name)
+        return [m.parse(sql, name, [23])]
 
     def bind(self, name, portal=""):
-        return [m.bind(name, [self.number()] * self.arity.get(name, 0), portal, (), self.choice([(), [1]]))]
+        return [m.bind(name, [self.number()], portal, (), self.choice([(), [1]]))]
 
     def step(self):
         name, portal = self.choice(NAMES), self.choice(PORTALS)
-        known = self.choice(list(self.arity) or NAMES)
+        known = self.choice(self.parsed or NAMES)
         return self.choice([
             lambda: self.parse("") + self.bind("") + [m.describe_portal(), m.execute()],
             lambda: [m.close_statement(name)] + self.parse(name) + self.bind(name) + [m.execute()],

@@ -111,10 +111,12 @@ def test_case_10_server_error_without_sqlstate(make_pooler, make_fake_server, er
 
     pooler = make_pooler(databases={"real": {}, "login": make_fake_server(at_login).entry,
                                     "query": make_fake_server(in_a_query).entry}, auth_type="trust")
-    for database in ("login", "query"):
-        with pooler.wire(login=False) as client:
-            client.send(m.startup(user="app", database=database), m.query("select 1"))
-            assert client.read_to_close()[-1].kind == "E"
+    with pooler.wire(dbname="query") as client:
+        client.send(m.query("select 1"))
+        assert client.read_to_close()[-1].kind == "E"
+    with pooler.wire(login=False) as client:
+        client.send(m.startup(user="app", database="login"))
+        pooler.wait_for_log(r"S-\w+: login/app@.* closing because")
     assert pooler.value("select 1") == 1
 
 

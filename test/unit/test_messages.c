@@ -86,9 +86,9 @@ static void test_builders(void **state)
 	build_parameter(&out, "n", "");
 	assert_built(&out, "C\0\0\0\7Ss\0S\0\0\0\7n\0\0");
 	build_error(&out, "FATAL", "XX000", "m");
-	assert_built(&out, "E\0\0\0\x16SFATAL\0CXX000\0Mm\0\0");
+	assert_built(&out, "E\0\0\0\x1dSFATAL\0VFATAL\0CXX000\0Mm\0\0");
 	build_error(&out, "LOG", "XX000", "m");
-	assert_built(&out, "N\0\0\0\x14SLOG\0CXX000\0Mm\0\0");
+	assert_built(&out, "N\0\0\0\x19SLOG\0VLOG\0CXX000\0Mm\0\0");
 }
 
 static void test_length_is_filled_in_after_the_buf_has_moved(void **state)
