@@ -37,11 +37,12 @@ struct sql_lexer {
 	const char *pos, *end;
 	const char *signs_end; /* up to here, each + or - is known to be an operator by itself */
 	struct sql_dialect dialect;
+	bool portable; /* uses no vector instructions of its own */
 };
 
 static inline struct sql_lexer sql_lexer_start(const char *text, size_t len, struct sql_dialect dialect)
 {
-	return (struct sql_lexer){text, text + len, text, dialect};
+	return (struct sql_lexer){text, text + len, text, dialect, false};
 }
 
 /* The next token that is not a comment; SQL_END for ever after the last. */

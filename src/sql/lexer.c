@@ -16,11 +16,13 @@ static const char *find(const char *pos, const char *end, char wanted)
 	return memchr(pos, wanted, (size_t)(end - pos));
 }
 
-/* The first a or b, or `end`. */
-static const char *find_either(const char *pos, const char *end, char a, char b)
+/* The first a or b, or the end of the text. */
+static const char *find_either(const struct sql_lexer *lexer, const char *pos, char a, char b)
 {
+	const char *end = lexer->end;
+
 #ifdef __SSE2__
-	for (; end - pos >= 16; pos += 16) {
+	for (; !lexer->portable && end - pos >= 16; pos += 16) {
 		__m128i block = _mm_loadu_si128((const void *)pos);
 		__m128i hits =
 			_mm_or_si128(_mm_cmpeq_epi8(block, _mm_set1_epi8(a)), _mm_cmpeq_epi8(block, _mm_set1_epi8(b)));
@@ -42,9 +44,9 @@ static const char *skip_char(const struct sql_lexer *lexer, const char *pos)
 	return pos + 1;
 }
 
-static const char *skip_line(const char *pos, const char *end)
+static const char *skip_line(const struct sql_lexer *lexer, const char *pos)
 {
-	return find_either(pos, end, '\n', '\r');
+	return find_either(lexer, pos, '\n', '\r');
 }
 
 /* Both marks of a comment have a star, so only stars are looked for. */
@@ -76,7 +78,7 @@ const char *sql_string_continuation(const char *pos, const char *end)
 			newline |= *pos == '\n' || *pos == '\r';
 			pos++;
 		} else if (*pos == '-' && peek(pos, end, 1) == '-') {
-			pos = skip_line(pos, end);
+			pos = skip_line(&(struct sql_lexer){.end = end, .portable = true}, pos);
 		} else {
 			return newline && *pos == '\'' ? pos + 1 : NULL;
 		}
@@ -90,7 +92,7 @@ static const char *find_unescaped_quote(const struct sql_lexer *lexer, const cha
 
 	for (;; pos = skip_char(lexer, pos)) {
 		if (!by_character)
-			pos = find_either(pos, lexer->end, '\'', '\\');
+			pos = find_either(lexer, pos, '\'', '\\');
 		if (pos < lexer->end && *pos == '\'')
 			return pos;
 		if (pos == lexer->end || (*pos == '\\' && ++pos == lexer->end))
@@ -115,10 +117,12 @@ static const char *skip_string(const struct sql_lexer *lexer, const char *pos, e
 }
 
 /* From just after the opening quote. */
-static const char *skip_quoted_name(const char *pos, const char *end)
+static const char *skip_quoted_name(const struct sql_lexer *lexer, const char *pos)
 {
+	const char *end = lexer->end;
+
 	for (;; pos += 2) {
-		pos = find_either(pos, end, '"', '\0');
+		pos = find_either(lexer, pos, '"', '\0');
 		if (pos == end || !*pos)
 			return NULL;
 		if (peek(pos, end, 1) != '"')
@@ -213,7 +217,7 @@ static enum sql_token_kind take_word(struct sql_lexer *lexer)
 	if (first == 'u' && second == '&' && peek(pos, end, 2) == '\'')
 		return take_string(lexer, 2, SQL_UNICODE_STRING);
 	if (first == 'u' && second == '&' && peek(pos, end, 2) == '"')
-		return take(lexer, skip_quoted_name(pos + 3, end), SQL_QUOTED_NAME);
+		return take(lexer, skip_quoted_name(lexer, pos + 3), SQL_QUOTED_NAME);
 	while (pos < end && sql_continues_word(*pos))
 		pos = skip_char(lexer, pos);
 	return take(lexer, pos, SQL_WORD);
@@ -285,7 +289,7 @@ static enum sql_token_kind take_token(struct sql_lexer *lexer)
 	case '\'':
 		return take_string(lexer, 0, lexer->dialect.backslash_escapes ? SQL_ESCAPE_STRING : SQL_STRING);
 	case '"':
-		return take(lexer, skip_quoted_name(pos + 1, end), SQL_QUOTED_NAME);
+		return take(lexer, skip_quoted_name(lexer, pos + 1), SQL_QUOTED_NAME);
 	case '$':
 		return take_dollar(lexer);
 	case '.':
@@ -296,7 +300,7 @@ static enum sql_token_kind take_token(struct sql_lexer *lexer)
 	default:
 		if (!starts_comment(pos, end))
 			return take_operator(lexer);
-		return take(lexer, *pos == '-' ? skip_line(pos, end) : skip_block_comment(pos, end), SQL_COMMENT);
+		return take(lexer, *pos == '-' ? skip_line(lexer, pos) : skip_block_comment(pos, end), SQL_COMMENT);
 	}
 }
 

@@ -94,6 +94,7 @@ void sql_scan_portable(struct sql_scan *scan, const char *text, size_t len, stru
 {
 	struct pass pass = pass_begin(scan, text, len, dialect);
 
+	pass.lexer.portable = true;
 	while (take_token(&pass))
 		continue;
 	pass_end(&pass);
