@@ -239,7 +239,7 @@ static bool send_unanswered(struct client *client, const struct message *message
 
 	if (!head && !(server && (message->type == 'H' || client->replication)))
 		return request_drop(client, message);
-	if (head && message->type == 'd')
+	if (head && message->type != 'H')
 		head->bytes += message->size;
 	if ((message->type == 'c' || message->type == 'f') && !exchange_end_copy(&server->exchange))
 		server_output(server)->failed = true;
