@@ -40,6 +40,7 @@ struct client {
 	bool canceled : 1;   /* its next request is to fail as cancelled */
 	bool notified : 1;   /* was told that it is queued */
 	bool hung_up : 1;    /* closed its socket after a Terminate that is still to be read */
+	bool is_probe : 1;   /* a health check, whose closing is not logged */
 	bool is_console : 1; /* set by login, as are the next three */
 	bool is_admin : 1;
 	bool counted : 1;  /* has a place in database->clients and user->clients */

@@ -108,7 +108,7 @@ static const struct conn_ops lingering_ops = {.input = ignore_input, .closed = l
 
 static void close_because(struct client *client, const char *reason)
 {
-	if (worker_settings()->log_disconnections)
+	if (worker_settings()->log_disconnections && !client->is_probe)
 		client_log(client, LEVEL_LOG, "closing because: %s (age=%llds)", reason,
 		           (long long)((worker_now() - client->connect_time) / USEC_PER_SEC));
 	client->state = CLIENT_CLOSED;
