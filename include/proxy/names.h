@@ -34,7 +34,7 @@ struct statement_names {
 struct statement_name *names_find(const struct statement_names *names, const char *text);
 /* Finds the name, or adds it undefined. NULL without memory. */
 struct statement_name *names_get(struct statement_names *names, const char *text);
-/* Undefines every name but the unnamed one. */
+/* Undefines every name but the unnamed one. Requests that are still unanswered came later, and keep their effect. */
 void names_clear(struct statement_names *names);
 void names_free(struct statement_names *names);
 

@@ -92,13 +92,19 @@ void names_clear(struct statement_names *names)
 {
 	for (struct statement_name *name = names->table, *next; name; name = next) {
 		next = name->hh.next;
-		discard(name);
+		if (name->pending)
+			definition_set(&name->confirmed, NULL);
+		else
+			discard(name);
 	}
 }
 
 void names_free(struct statement_names *names)
 {
-	names_clear(names);
+	for (struct statement_name *name = names->table, *next; name; name = next) {
+		next = name->hh.next;
+		discard(name);
+	}
 	if (names->unnamed)
 		discard(names->unnamed);
 }

@@ -1,6 +1,6 @@
 """Random conversations get the same replies through the pooler as from the server itself.
 
-EQUIVALENCE_SEEDS=1000 runs more of them. A failure prints its seed and the conversation.
+EQUIVALENCE_SEEDS=1000 runs more of them, and 7,8 only the seventh. A failure prints its seed and the conversation.
 """
 import os
 import random
@@ -10,7 +10,7 @@ import pytest
 from support import messages as m
 from support.client import Closed
 
-SEEDS = range(int(os.environ.get("EQUIVALENCE_SEEDS", 40)))
+SEEDS = range(*map(int, os.environ.get("EQUIVALENCE_SEEDS", "40").split(",")))
 CONFIGURATIONS = {
     "defaults": {},
     "features-off": {"track_queries": 0, "session_state": "ignore"},
@@ -119,6 +119,27 @@ def play_directly(client, messages):
     return m.Replies(replies[:-closes - 1])
 
 
+def comparable_turns(expected):
+    """All, or those before a Describe in a failed transaction, where the pooler cannot prepare a statement again."""
+    failed = False
+    for number, replies in enumerate(expected):
+        for reply in replies:
+            if reply.kind == "t" and failed:
+                return expected[:number]
+            failed = reply.body == b"E" if reply.kind == "Z" else failed
+    return expected
+
+
+def assert_same(actual, expected):
+    """A request that is wrong and also comes in a failed transaction may be refused for either reason."""
+    def refusal(reply):
+        return reply.kind == "E" and reply.fields["C"] == "25P02"
+
+    assert actual.kinds == expected.kinds, actual.errors
+    assert [ours.comparable() for ours in actual if not refusal(ours)] == [
+        theirs.comparable() for ours, theirs in zip(actual, expected) if not refusal(ours)]
+
+
 def disturb(stranger, rng):
     """Another client uses the same names and the same server."""
     name = rng.choice(NAMES)
@@ -143,16 +164,16 @@ def test_random_conversations(db, make_pooler, settings):
             turns = [conversation.turn() for _ in range(12)] + [[m.query("rollback")], [m.query("table t order by n")]]
             janitor.query("delete from t")
             with db.wire(user="trust_user") as client:
-                expected = [play_directly(client, turn) for turn in turns]
+                expected = comparable_turns([play_directly(client, turn) for turn in turns])
             janitor.query("delete from t")
             with pooler.wire() as client:
                 for number, (turn, replies) in enumerate(zip(turns, expected)):
                     try:
                         actual = client.exchange(*turn, count=len(replies.of("Z")), split=conversation.cuts(turn))
-                        assert actual.comparable() == replies.comparable()
+                        assert_same(actual, replies)
                         if replies.status == "I" and conversation.random.random() < 0.5:
                             disturb(stranger, conversation.random)
                     except (AssertionError, Closed, TimeoutError):
-                        print(f"seed {seed}", *(f"sent {turns[n]}\ndirect {expected[n]}" for n in range(number + 1)),
-                              sep="\n")
+                        print(f"seed {seed}", *(f"sent {turns[n]}\ndirect {expected[n].kinds} {expected[n].sqlstates}"
+                                                for n in range(number + 1)), sep="\n")
                         raise
