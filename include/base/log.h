@@ -33,6 +33,9 @@ struct log_options {
 
 /* Opens the file anew. A failure changes nothing. Until the first call, lines go to stderr as text. */
 bool log_configure(const struct log_options *options, struct error *error);
+/* The second half of log_configure, which cannot fail. Takes the result of log_output_open. */
+struct log_output;
+void log_switch(struct log_output *next, int verbose);
 /* Keeps lines back until log_start or log_stop, so that early ones reach the log that is configured later. */
 void log_hold(void);
 /* Starts the writer thread. Before this, and after log_stop, callers write their lines themselves. */

@@ -207,7 +207,7 @@ enum setting_flags {
 	X(unix_socket_group, text, "", SETTING_RESTART, "Group of the Unix socket.") \
 	X(unix_socket_mode, file_mode, "0777", SETTING_RESTART, "Permissions of the Unix socket.") \
 	X(user, text, NULL, SETTING_RESTART, "Unix user to switch to at start.") \
-	X(verbose, count, NULL, 0, "1 logs DEBUG lines, 2 also NOISE lines.") \
+	X(verbose, count, NULL, 0, "1 logs the settings in force, and 2 also each accepted socket.") \
 	X(workers, workers, "0", SETTING_RESTART | SETTING_NEW, \
 	  "Worker threads. 0 is half the usable CPUs, from 1 to 8, or 1 with `so_reuseport`.")
 /* clang-format on */

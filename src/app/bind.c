@@ -139,8 +139,11 @@ bool bind_socket_group(const struct settings *settings, gid_t *group, struct err
 /* A socket file that refuses connections was left by a process that died. */
 static void remove_if_stale(const struct sockaddr_un *address, socklen_t size)
 {
-	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
+	struct stat status;
 
+	if (lstat(address->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode))
+		return;
+	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	if (fd < 0)
 		return;
 	if (connect(fd, (const struct sockaddr *)address, size) != 0 && errno == ECONNREFUSED)

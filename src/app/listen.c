@@ -67,12 +67,12 @@ static int accept_some(const struct listener *listener, int most)
 		if (!descriptor_to_spare(listener))
 			return EMFILE;
 		int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-		if (fd >= 0)
+		if (fd >= 0) {
+			log_write(LEVEL_NOISE, "new fd from accept=%d", fd);
 			proxy_accept(fd);
-		else if (errno == EAGAIN)
-			break;
-		else if (errno != ECONNABORTED && errno != EINTR)
-			return errno;
+		} else if (errno != ECONNABORTED && errno != EINTR) {
+			return errno == EAGAIN ? 0 : errno;
+		}
 	}
 	return 0;
 }

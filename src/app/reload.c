@@ -4,14 +4,16 @@
 #include "app/listen.h"
 #include "app/shutdown.h"
 #include "base/log.h"
+#include "base/log_output.h"
 #include "proxy/proxy.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <systemd/sd-daemon.h>
 
 static const struct options *command_line;
 
-static bool open_log(const struct settings *settings, struct error *error)
+static struct log_output *open_log(const struct settings *settings, struct error *error)
 {
 	struct log_options options = {
 		.verbose = settings->verbose,
@@ -22,25 +24,45 @@ static bool open_log(const struct settings *settings, struct error *error)
 		.syslog_facility = settings->syslog_facility,
 	};
 
-	return log_configure(&options, error);
+	return log_output_open(&options, error);
+}
+
+/* Accepts NULL for a log that could not be opened. */
+static bool use_log(struct log_output *output, const struct config *config)
+{
+	if (!output)
+		return false;
+	log_switch(output, config->settings.verbose);
+	for (const struct setting *setting = setting_table; setting < setting_table + SETTING_COUNT; setting++) {
+		const char *value = config_show(config, setting);
+
+		if (value && strcmp(value, setting->fallback ? setting->fallback : "") != 0)
+			log_debug("setting %s = %s", setting->name,
+			          setting->flags & SETTING_SECRET ? "(hidden)" : value);
+	}
+	return true;
 }
 
 bool reload_init(const struct options *options, const struct config *config, struct error *error)
 {
 	command_line = options;
-	return open_log(&config->settings, error);
+	return use_log(open_log(&config->settings, error), config);
 }
 
-/* Takes the snapshot, which is NULL if it could not be made. The log goes first, since it alone can be put back. */
+/* Takes the snapshot, which is NULL if it could not be made. */
 static bool publish(const struct config *config, struct error *error)
 {
-	bool ok = config && open_log(&config->settings, error) && proxy_configure(config, error);
+	struct log_output *output = config ? open_log(&config->settings, error) : NULL;
+	bool ok = output && proxy_configure(config, error);
 
 	if (ok) {
+		use_log(output, config);
 		listen_configure(&config->settings);
 		admin_reconfigure();
 	} else {
-		open_log(&proxy_config()->settings, &(struct error){0});
+		/* The old file is reopened all the same, since it may have been rotated. */
+		log_output_close(output);
+		use_log(open_log(&proxy_config()->settings, &(struct error){0}), proxy_config());
 	}
 	config_drop(config);
 	return ok;

@@ -67,6 +67,9 @@ static bool start(const struct options *options, const struct config *config, st
 {
 	const struct settings *settings = &config->settings;
 
+	/* The log's file cannot be opened yet, but an early failure is reported in its format. */
+	if (!log_configure(&(struct log_options){.json = settings->log_format == LOG_FORMAT_JSON}, error))
+		return false;
 	if (options->daemon && !*settings->pidfile)
 		return error_set(error, "daemon needs pidfile configured");
 	if (options->daemon && !process_daemonize(error))

@@ -156,13 +156,9 @@ static void *run_writer(void *unused)
 	return unused;
 }
 
-bool log_configure(const struct log_options *options, struct error *error)
+void log_switch(struct log_output *next, int verbose)
 {
-	struct log_output *next = log_output_open(options, error);
-
-	if (!next)
-		return false;
-	atomic_store(&verbosity, options->verbose);
+	atomic_store(&verbosity, verbose);
 	pthread_mutex_lock(&queue.lock);
 	struct log_output *never_used = queue.next_output;
 	if (queue.threaded)
@@ -172,7 +168,15 @@ bool log_configure(const struct log_options *options, struct error *error)
 	pthread_mutex_unlock(&queue.lock);
 	pthread_cond_signal(&queue.wake);
 	log_output_close(never_used);
-	return true;
+}
+
+bool log_configure(const struct log_options *options, struct error *error)
+{
+	struct log_output *next = log_output_open(options, error);
+
+	if (next)
+		log_switch(next, options->verbose);
+	return next != NULL;
 }
 
 void log_hold(void)

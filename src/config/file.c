@@ -4,12 +4,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 /* For one load, counting a file each time it is included. */
 enum { FILES_MAX = 10000, MEGABYTES_MAX = 64, BYTES_MAX = MEGABYTES_MAX << 20, READ_BYTES = 4096 };
+enum { PIPE_SILENCE_MSEC = 2000 };
 
 static const char byte_order_mark[] = "\xEF\xBB\xBF";
 
@@ -30,8 +32,10 @@ static int read_all(int fd, struct buf *content, size_t limit)
 			break;
 		if (got > 0)
 			content->tail += (uint32_t)got;
-		else if (errno != EINTR)
+		else if (errno != EAGAIN && errno != EINTR)
 			return errno;
+		else if (poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, PIPE_SILENCE_MSEC) == 0)
+			return ETIME;
 	}
 	return 0;
 }
@@ -47,11 +51,11 @@ static int fetch(const struct config_source *source, const char *path, struct bu
 		buf_add(content, bytes, size);
 		return 0;
 	}
-	/* Opening a FIFO that has no writer must not hang a reload. */
+	/* A FIFO with no writer, or a silent one, must not hang a reload. */
 	int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
 	if (fd < 0)
 		return errno;
-	int cause = fcntl(fd, F_SETFL, 0) == 0 ? read_all(fd, content, limit) : errno;
+	int cause = read_all(fd, content, limit);
 	close(fd);
 	return cause;
 }
