@@ -2,7 +2,9 @@
 
 #include "app/listen.h"
 #include "base/log.h"
+#include "proxy/client.h"
 #include "proxy/proxy.h"
+#include "proxy/shard.h"
 #include "proxy/tally/report.h"
 #include "proxy/worker.h"
 
@@ -21,7 +23,8 @@ static struct {
 	struct event *poll;
 	enum phase phase;
 	enum admin_shutdown mode;
-	usec_t phase_began, mode_began;
+	usec_t phase_began;
+	usec_t clock_began; /* that of drain_timeout */
 } state;
 
 static void enter(enum phase phase)
@@ -62,12 +65,24 @@ static void note_logins(struct worker *worker, void *any)
 	*(bool *)any |= !list_empty(&worker->logins);
 }
 
-static bool logins_finished(void)
+static void note_unsent_replies(struct worker *worker, void *any)
+{
+	*(bool *)any |= !list_empty(&worker->lingering);
+	list_each(node, &worker->shards) {
+		list_each(link, &container_of(node, struct shard, link)->clients) {
+			const struct client *client = container_of(link, struct client, link);
+
+			*(bool *)any |= !client->is_console && (client->conn.blocked || buf_len(&client->conn.out));
+		}
+	}
+}
+
+static bool on_any_worker(void (*note)(struct worker *worker, void *any))
 {
 	bool any = false;
 
-	workers_run(note_logins, &any);
-	return !any;
+	workers_run(note, &any);
+	return any;
 }
 
 /* Console connections are not waited for: a monitor keeps one open for good. */
@@ -75,18 +90,18 @@ static bool wait_is_over(void)
 {
 	int clients = proxy_state.clients - proxy_state.consoles;
 	usec_t timeout = proxy_config()->settings.drain_timeout;
+	bool for_servers = state.mode == ADMIN_SHUTDOWN_WAIT_FOR_SERVERS;
 
-	if (state.mode == ADMIN_SHUTDOWN_WAIT_FOR_SERVERS) {
-		if (proxy_state.servers > 0)
-			return false;
-		log_info("server connections dropped, exiting");
-	} else if (clients <= 0) {
-		log_info("client connections dropped, exiting");
-	} else if (state.mode == ADMIN_SHUTDOWN_DRAIN && timeout && clock_now() - state.mode_began >= timeout) {
-		log_warning("drain_timeout has passed, closing %d client connection(s)", clients);
-	} else {
+	if (for_servers && proxy_state.servers > 0) {
+		state.clock_began = clock_now(); /* only clients that do not read their last reply have a deadline */
 		return false;
 	}
+	if (for_servers ? !on_any_worker(note_unsent_replies) : clients <= 0)
+		log_info("%s connections dropped, exiting", for_servers ? "server" : "client");
+	else if (state.mode != ADMIN_SHUTDOWN_WAIT_FOR_CLIENTS && timeout && clock_now() - state.clock_began >= timeout)
+		log_warning("drain_timeout has passed, closing %d client connection(s)", clients);
+	else
+		return false;
 	return true;
 }
 
@@ -98,7 +113,7 @@ static void on_poll(evutil_socket_t fd, short what, void *arg)
 	if (state.phase == FINISHING_HANDSHAKES && elapsed >= HANDSHAKE_GRACE) {
 		listen_close_tcp();
 		enter(FINISHING_LOGINS);
-	} else if (state.phase == FINISHING_LOGINS && (elapsed >= LOGIN_GRACE || logins_finished())) {
+	} else if (state.phase == FINISHING_LOGINS && (elapsed >= LOGIN_GRACE || !on_any_worker(note_logins))) {
 		start_waiting();
 	} else if (state.phase == WAITING && wait_is_over()) {
 		exit_now();
@@ -112,7 +127,7 @@ void shutdown_begin(enum admin_shutdown mode)
 	if (state.phase == RUNNING)
 		sd_notify(0, "STOPPING=1");
 	state.mode = mode;
-	state.mode_began = clock_now();
+	state.clock_began = clock_now();
 	/* A suspended pooler reads nothing, so there would be no end to the wait. */
 	if (mode == ADMIN_SHUTDOWN_NOW || proxy_state.suspended ||
 	    event_add(state.poll, &(struct timeval){.tv_usec = POLL_INTERVAL}) != 0)
