@@ -473,9 +473,11 @@ enum verdict prepared_request(struct client *client, struct request *request)
 	struct statement_name *name = names_find(&client->names, request->name);
 	uint8_t type = request->message.type;
 	bool relies_on_name = *request->name ? tracks_names(client) : type == 'B' || type == 'D';
+	bool unsettled = name && name->pending && name->batch != client->server->exchange.batch && relies_on_name;
+	/* What is still running may be a DEALLOCATE, after which the name is free. */
+	bool seems_taken = type == 'P' && name && *name->text && name->latest.statement;
 
-	if (name && name->pending && name->batch != client->server->exchange.batch && relies_on_name &&
-	    client_await_replies(client))
+	if ((unsettled || seems_taken) && client_await_replies(client))
 		return REQUEST_WAIT;
 	if (type == 'P')
 		send_parse(client, request, name);
