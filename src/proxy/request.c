@@ -196,8 +196,6 @@ static bool send_on(struct client *client, struct request *request)
 	if (type == 'Q')
 		prepared_on_query(client, owed);
 	request_pass(client, message, 0);
-	if (request->shape && shape_drops_statements(request->shape))
-		client_await_replies(client);
 	return true;
 }
 
@@ -215,6 +213,8 @@ bool request_forward(struct client *client, struct request *request)
 	const struct message *message = &request->message;
 	bool has_text = message->type == 'Q' || message->type == 'P';
 	bool has_effects = request->shape ? shape_has_effects(request->shape) : has_text;
+	bool drops_statements =
+		(message->type == 'Q' || message->type == 'E') && shape_drops_statements(request->shape);
 	enum verdict verdict = REQUEST_FORWARD;
 
 	if (has_effects && message->type == 'B' && message->present < message->size)
@@ -228,7 +228,11 @@ bool request_forward(struct client *client, struct request *request)
 		verdict = session_request(client, request);
 	if (verdict == REQUEST_FORWARD && may_be_rewritten(client, request))
 		verdict = rewrite_request(client, request);
-	return verdict == REQUEST_FORWARD ? send_on(client, request) : verdict == REQUEST_TAKEN;
+	if (verdict == REQUEST_WAIT || (verdict == REQUEST_FORWARD && !send_on(client, request)))
+		return false;
+	if (drops_statements)
+		client_await_replies(client);
+	return true;
 }
 
 /* CopyData, CopyDone, CopyFail and Flush get no reply. Where nothing waits for them, the server would ignore them. */

@@ -176,4 +176,5 @@ def test_random_conversations(db, make_pooler, settings):
                     except (AssertionError, Closed, TimeoutError):
                         print(f"seed {seed}", *(f"sent {turns[n]}\ndirect {expected[n].kinds} {expected[n].sqlstates}"
                                                 for n in range(number + 1)), sep="\n")
+                        print(pooler.console("SHOW ACTIVITY"), pooler.console("SHOW SERVERS"), sep="\n")
                         raise

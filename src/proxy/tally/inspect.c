@@ -94,13 +94,14 @@ static bool recall_large(const struct client *client, struct request *request, s
 	return true;
 }
 
-/* A named statement outlasts the settings of the moment, so it always gets its shape. */
+/* A named statement outlasts the settings of the moment, so it always gets its shape. Any other text of its
+ * client may be a DEALLOCATE. */
 static bool needs_shape(const struct client *client, const struct request *request)
 {
 	const struct pool_settings *settings = &client->shard->settings;
 
 	return shard_is_timed(client->shard) || settings->session_state != SESSION_STATE_IGNORE ||
-	       settings->auto_prepare != AUTO_PREPARE_OFF || (request->name && request->name[0]);
+	       settings->auto_prepare != AUTO_PREPARE_OFF || (request->name && request->name[0]) || client->names.table;
 }
 
 static void inspect_here(struct client *client, struct request *request, struct sql_dialect dialect)
