@@ -75,8 +75,24 @@ static bool succeeded(int result, const char *what, const char *subject, struct 
 	return result == LDAP_SUCCESS || error_set(error, "%s \"%s\": %s", what, subject, ldap_err2string(result));
 }
 
+/* libldap applies its timeout to a TLS handshake only in asynchronous mode, and otherwise spins until the server
+ * answers. But it tries a list of servers only in synchronous mode, so the mode changes once one has accepted. */
+static int on_connected(LDAP *ldap, Sockbuf *socket, LDAPURLDesc *url, struct sockaddr *address, ldap_conncb *hooks)
+{
+	(void)url, (void)address, (void)hooks;
+	if (ber_sockbuf_ctrl(socket, LBER_SB_OPT_SET_NONBLOCK, LBER_OPT_ON) != 1)
+		return -1;
+	return ldap_set_option(ldap, LDAP_OPT_CONNECT_ASYNC, LDAP_OPT_ON);
+}
+
+static void on_disconnected(LDAP *ldap, Sockbuf *socket, ldap_conncb *hooks)
+{
+	(void)ldap, (void)socket, (void)hooks;
+}
+
 static bool open_directory(struct directory *directory, struct error *error)
 {
+	static const ldap_conncb hooks = {.lc_add = on_connected, .lc_del = on_disconnected};
 	const struct ldap_options *options = &directory->options;
 	const int version = LDAP_VERSION3;
 	struct buf uris = {0};
@@ -90,6 +106,7 @@ static bool open_directory(struct directory *directory, struct error *error)
 
 	LDAP *ldap = directory->ldap;
 	if (ldap_set_option(ldap, LDAP_OPT_PROTOCOL_VERSION, &version) ||
+	    ldap_set_option(ldap, LDAP_OPT_CONNECT_CB, &hooks) ||
 	    ldap_set_option(ldap, LDAP_OPT_REFERRALS, LDAP_OPT_OFF) ||
 	    ldap_set_option(ldap, LDAP_OPT_RESTART, LDAP_OPT_ON) ||
 	    ldap_set_option(ldap, LDAP_OPT_NETWORK_TIMEOUT, &directory->timeout) ||

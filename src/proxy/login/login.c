@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-enum { UNPLACED_ALWAYS_KEPT = 32, SPARE_DESCRIPTORS = 64, SPARE_DESCRIPTOR_SHARE = 16 };
+enum { UNPLACED_ALWAYS_KEPT = 32 };
+/* Together more than the process's own descriptors and those that the listeners hold back. */
+enum { SPARE_DESCRIPTORS = 48, SPARE_PER_WORKER = 4, SPARE_SHARE = 8 };
 
 static _Atomic int places;
 static _Thread_local struct list unplaced; /* oldest first */
@@ -39,7 +41,12 @@ static void on_input(struct conn *conn)
 
 static void on_closed(struct conn *conn, const char *why)
 {
-	client_close(container_of(conn, struct client, conn), "%s", why ? why : "client unexpected eof");
+	struct client *client = container_of(conn, struct client, conn);
+	const struct login *login = client->login;
+
+	/* `pgtally --health` asks for GSS encryption, reads the refusal and hangs up. */
+	client->is_probe = !why && login && login->asked_gss && !login->asked_tls && login->step == LOGIN_STARTUP;
+	client_close(client, "%s", why ? why : "client unexpected eof");
 }
 
 static void on_established(struct conn *conn)
@@ -64,8 +71,10 @@ static void make_room(void)
 	if (unplaced_count <= UNPLACED_ALWAYS_KEPT || getrlimit(RLIMIT_NOFILE, &limit) != 0)
 		return;
 
-	rlim_t wanted = (rlim_t)proxy_state.clients + (rlim_t)proxy_state.servers + SPARE_DESCRIPTORS;
-	if (wanted + limit.rlim_cur / SPARE_DESCRIPTOR_SHARE > limit.rlim_cur)
+	rlim_t spare =
+		SPARE_DESCRIPTORS + (rlim_t)SPARE_PER_WORKER * proxy_worker_count() + limit.rlim_cur / SPARE_SHARE;
+	while (unplaced_count > UNPLACED_ALWAYS_KEPT &&
+	       (rlim_t)proxy_state.clients + (rlim_t)proxy_state.servers + spare > limit.rlim_cur)
 		login_refuse(container_of(unplaced.next, struct login, unplaced), "too many unfinished logins");
 }
 

@@ -103,9 +103,12 @@ static bool read_reply(struct lookup *lookup, uint8_t type, struct reader body)
 static void on_reply(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
 {
 	struct lookup *lookup = container_of(errand, struct lookup, errand);
+	struct reader body = message_body(message);
 
 	(void)server, (void)owed;
-	lookup->failed = lookup->failed || !read_reply(lookup, message->type, message_body(message));
+	lookup->failed = lookup->failed || !read_reply(lookup, message->type, body);
+	if (message->type == 'D')
+		crypto_wipe((void *)body.pos, body.left);
 }
 
 static void on_finished(struct errand *errand, struct server *server, const struct owed *owed)

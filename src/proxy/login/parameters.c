@@ -23,7 +23,7 @@ static bool apply(struct applying *applying, const char *name, const char *value
 	if (!strcasecmp(name, "application_name"))
 		applying->application_name = value;
 	if (result == STARTUP_TOO_LARGE)
-		return error_set(applying->error, "out of memory");
+		return error_set(applying->error, "startup parameter is too large: %s", name);
 	if (result == STARTUP_ACCEPTED || is_ignored(name) || (in_options && is_ignored("options")))
 		return true;
 	return error_set(applying->error, "unsupported startup parameter%s: %s", in_options ? " in options" : "", name);

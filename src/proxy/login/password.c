@@ -53,6 +53,7 @@ static void on_md5(struct login *login, const char *response)
 	bool right = secret_md5_response(login->proven.secret, login->claimed, login->md5_salt, expected) &&
 	             strlen(response) == MD5_TEXT_SIZE - 1 && crypto_equal(response, expected, MD5_TEXT_SIZE);
 
+	crypto_wipe(expected, sizeof(expected));
 	if (right)
 		login_admit(login);
 	else
