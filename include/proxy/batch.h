@@ -3,18 +3,23 @@
  * 1. A rider sends one read-only statement with its own Sync, outside any transaction, under the server's settings.
  * 2. Replies come in the riders' order, and server->client is the rider whose turn it is.
  * 3. Nothing that one rider does may reach the server, since it would hit another: a rider that leaves, times out or
- *    cancels is taken out of the batch and its reply is discarded, and the server is read however slow the rider is.
+ *    cancels is taken out of the batch and its reply is discarded, and the reply to a slow rider is kept for it.
  * 4. The last rider is an ordinary linked client from the moment its turn comes. */
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
+#include <stddef.h>
+
+#include "base/clock.h"
 
 struct client;
 struct server;
 
 struct batch {
 	uint32_t capacity, count, turn;
+	usec_t sent;
+	size_t unread; /* while the server is paused: the rider's output, which has been this long since `stuck` */
+	usec_t stuck;
 	struct client *riders[]; /* NULL for one that has left */
 };
 
@@ -24,9 +29,9 @@ bool batch_start(struct server *server);
 /* The entry that ends a rider's turn has left the exchange. */
 void batch_next(struct server *server);
 void batch_leave(struct client *rider);
-/* Closes a rider that has more unread output than is kept for it. */
+/* Stops reading the server if the rider has all the unread output that is kept for it. */
 void batch_limit_output(struct client *rider);
 /* Closes every rider with this error, as the server is closing. */
 void batch_fail(struct server *server, const char *error);
-/* Notices a statement that holds the batch up, and shows each rider to `review`. */
+/* Notices a statement or a rider that holds the batch up, and shows each rider to `review`. */
 void batch_review(struct server *server, void (*review)(struct client *rider));

@@ -49,3 +49,5 @@ bool prepared_is_settled(const struct client *client, const struct server *serve
 void prepared_server_lost_all(struct server *server);
 void prepared_on_release(struct client *client);
 void prepared_free(struct client *client);
+/* The client is leaving a server that goes on: what it sent there to change its unnamed statement has failed. */
+void prepared_abandon_unnamed(struct client *client);

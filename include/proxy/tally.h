@@ -70,7 +70,9 @@ void shape_warn(struct shape *shape, const char *what);
 bool shape_drops_statements(const struct shape *shape);
 /* One plainly read-only statement with no session effects, whose recent runs were all fast and small. */
 bool shape_batchable(const struct shape *shape);
-/* It has held up a batch: not batchable until it has earned that again. */
+/* A statement that runs for this long holds up a batch. */
+#define SHAPE_STALL (50 * USEC_PER_MSEC)
+/* It has done so: not batchable until it has earned that again. */
 void shape_stalled(struct shape *shape);
 
 /* The client binds a portal to a statement of this shape, or closes it (NULL). */
@@ -90,6 +92,8 @@ void tally_waited(struct shard *shard, usec_t waited);
 
 /* The client is giving up its server, which may be closing: the server must keep no shape. */
 void tally_unlink(struct client *client, struct server *server);
+/* The server is closing with the statements of several clients unanswered. */
+void tally_abandon_batch(struct server *server);
 void tally_client_free(struct client *client);
 void tally_shard_free(struct shard *shard);
 /* On the worker's own thread: first, about five times a second, and last. */

@@ -9,7 +9,8 @@ enum {
 	REQUEST_MAX = 16 * 1024,
 	RIDER_OUTPUT_MAX = 16 * 1024 * 1024,
 };
-#define STALL_TIME (50 * USEC_PER_MSEC)
+/* How long a rider that is past RIDER_OUTPUT_MAX may read nothing. */
+#define STUCK_TIME USEC_PER_SEC
 
 /* Reads the whole message at `offset` of the client's input, and moves `offset` past it. */
 static bool peek(const struct client *client, size_t *offset, struct request *request)
@@ -49,7 +50,8 @@ static bool may_ride(struct client *client, const struct server *server, struct 
 	size_t offset = 0;
 
 	if (!client->greeted || client->canceled || client->session.watching || client->blocks ||
-	    (unnamed && unnamed->pending) || !session_matches(server, &client->session) || !peek(client, &offset, first))
+	    (unnamed && unnamed->pending) || !session_matches(server, &client->session) ||
+	    !peek(client, &offset, first))
 		return false;
 	switch (first->message.type) {
 	case 'Q':
@@ -117,12 +119,15 @@ static void begin_turn(struct server *server)
 	server->client = batch->riders[batch->turn];
 	if (alive == batch->count) {
 		server->batched = false;
+		tally_abandon_batch(server);
 		server_close(server, NULL, "client disconnect while server was not ready");
 	} else if (batch->turn == batch->count - 1) {
+		struct client *last = batch->riders[alive];
+
 		server->batched = false;
-		server->client->riding = false;
-		if (buf_len(&server->client->conn.in) && !server->client->blocks)
-			conn_schedule(&server->client->conn);
+		last->riding = false;
+		if (buf_len(&last->conn.in) && !last->blocks)
+			conn_schedule(&last->conn);
 	}
 }
 
@@ -139,6 +144,7 @@ bool batch_start(struct server *server)
 
 	struct batch *batch = server->batch;
 	batch->count = batch->turn = 0;
+	batch->sent = worker_now();
 	while (batch->count < depth && shard->waiter_count) {
 		struct client *client = client_of_waiter(shard_first_waiter(shard));
 		struct request first;
@@ -193,6 +199,7 @@ void batch_leave(struct client *rider)
 	struct server *server = rider->server;
 	struct batch *batch = server->batch;
 
+	prepared_abandon_unnamed(rider);
 	for (uint32_t place = batch->turn; place < batch->count; place++) {
 		if (batch->riders[place] == rider)
 			alight(server, place);
@@ -203,8 +210,35 @@ void batch_leave(struct client *rider)
 
 void batch_limit_output(struct client *rider)
 {
-	if (buf_len(&rider->conn.out) > RIDER_OUTPUT_MAX)
+	struct server *server = rider->server;
+
+	if (buf_len(&rider->conn.out) <= RIDER_OUTPUT_MAX)
+		return;
+	conn_pause(&server->conn);
+	server->batch->unread = buf_len(&rider->conn.out);
+	server->batch->stuck = worker_now();
+}
+
+static void review_slow_reader(struct batch *batch, struct client *rider)
+{
+	if (buf_len(&rider->conn.out) != batch->unread) {
+		batch->unread = buf_len(&rider->conn.out);
+		batch->stuck = worker_now();
+	} else if (worker_now() - batch->stuck > STUCK_TIME) {
 		client_fatal(rider, NULL, "client is not reading the result of a batched query");
+	}
+}
+
+/* The pooler's own requests, which have no shape, may come before a rider's. */
+static struct shape *running_shape(const struct exchange *x)
+{
+	for (uint32_t i = 0; i < x->count; i++) {
+		const struct owed *owed = exchange_at(x, i);
+
+		if (owed->shape || owed->flags & OWED_ENDS_TURN)
+			return owed->shape;
+	}
+	return NULL;
 }
 
 void batch_fail(struct server *server, const char *error)
@@ -212,6 +246,7 @@ void batch_fail(struct server *server, const char *error)
 	struct batch *batch = server->batch;
 
 	server->batched = false;
+	tally_abandon_batch(server);
 	for (uint32_t place = batch->turn; place < batch->count; place++) {
 		struct client *rider = batch->riders[place];
 
@@ -225,10 +260,11 @@ void batch_fail(struct server *server, const char *error)
 void batch_review(struct server *server, void (*review)(struct client *rider))
 {
 	struct batch *batch = server->batch;
-	const struct owed *head = exchange_head(&server->exchange);
 
-	if (head && worker_now() - head->sent > STALL_TIME && worker_now() - server->request_time > STALL_TIME)
-		shape_stalled(head->shape);
+	if (worker_now() - batch->sent > SHAPE_STALL && worker_now() - server->tally.freed > SHAPE_STALL)
+		shape_stalled(running_shape(&server->exchange));
+	if (server->conn.paused && server->client)
+		review_slow_reader(batch, server->client);
 	for (uint32_t place = batch->turn; server->batched && place < batch->count; place++) {
 		if (batch->riders[place])
 			review(batch->riders[place]);

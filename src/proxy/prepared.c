@@ -198,6 +198,20 @@ void prepared_finished(struct server *server, const struct owed *owed)
 	statement_drop(owed->statement);
 }
 
+void prepared_abandon_unnamed(struct client *client)
+{
+	struct server *server = client->server;
+
+	for (uint32_t i = 0; i < server->exchange.count; i++) {
+		struct owed *owed = exchange_at(&server->exchange, i);
+
+		if (owed->flags & OWED_DEFINES && owed->name == client->names.unnamed) {
+			settle_name(server, &(struct owed){.name = owed->name, .flags = OWED_FAILED});
+			owed->flags &= (uint16_t)~OWED_DEFINES;
+		}
+	}
+}
+
 void prepared_server_lost_all(struct server *server)
 {
 	list_each(link, &server->statements.lru) {

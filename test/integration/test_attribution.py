@@ -226,14 +226,17 @@ def test_slow_statements_are_logged(make_pooler):
     assert total(pooler, "calls") == 0
 
 
-def test_activity_shows_running_and_queued_statements(db, make_pooler):
+@pytest.mark.parametrize("queued", [m.run_prepared("s", ["1"]) + m.sync(), m.query("select 2 + $1"),
+                                    m.extended("select 2 + $1", ["1"]) + m.sync()], ids=["bind", "query", "parse"])
+def test_activity_shows_running_and_queued_statements(db, make_pooler, queued):
     pooler = make_pooler(default_pool_size=1, track_activity_query_size=10, stats_users="app")
     with pooler.wire(application_name="runs") as first, pooler.wire(application_name="waits") as second:
         second.synced(m.parse("select 2 + $1", "s"))
+        second.query("select now()")
         with db.gate():
             first.send(m.query(f"select 'a\u20ac', {GATE}"))
             db.wait_at_gate()
-            second.send(m.run_prepared("s", ["1"]), m.sync())
+            second.send(queued)
             pooler.wait_for_pool(cl_waiting=1)
             assert [activity(pooler, name)["query"] for name in ("runs", "waits")] == ["select 'a", "select 2 +"]
             assert [activity(pooler, name, user="app")["query"] for name in ("runs", "waits")] == [

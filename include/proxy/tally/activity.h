@@ -17,4 +17,4 @@ struct client_activity {
 	bool subxact_overflow;
 };
 
-void tally_activity(const struct client *client, struct client_activity *activity);
+void tally_activity(struct client *client, struct client_activity *activity);

@@ -16,6 +16,7 @@
 enum {
 	CACHE_BUCKETS = 1 << 14,
 	ROUND_MAX = 1024,
+	LARGE_TEXT = 32 * 1024, /* from here on, a text is read on a job thread */
 	LARGE_SHAPE = 8 * 1024, /* too few of these fit the cache for them to wait for analysis */
 };
 
@@ -30,9 +31,10 @@ struct ended {
 	struct client *client; /* may be NULL, or closed in this pass */
 	uint64_t time_before;  /* in earlier fetches of its portal */
 	usec_t waited;
-	bool tracked; /* track_queries is on */
-	bool small;   /* it succeeded, with a short reply */
-	bool is_call; /* false for a further fetch of a portal that was counted already */
+	usec_t boarded; /* when it was sent, if that was in a batch of clients; otherwise 0 */
+	bool tracked;   /* track_queries is on */
+	bool small;     /* it succeeded, with a short reply */
+	bool is_call;   /* false for a further fetch of a portal that was counted already */
 };
 
 /* Statements whose ends arrived from one server in one read. */
@@ -40,6 +42,7 @@ struct round {
 	const struct server *server;
 	usec_t start, end;
 	unsigned count;
+	unsigned flushed; /* how many had ended by the first ReadyForQuery, or 0 */
 	struct task settle;
 	struct ended ended[ROUND_MAX];
 };
@@ -153,7 +156,9 @@ void analyser_await(struct reading *reading);
 /* timing.c */
 
 /* Counts the call, now or by the end of the pass. `more`: the same read may end other statements. */
-void round_add(struct server *server, const struct ended *ended, usec_t start, bool more);
+void round_add(struct server *server, struct ended *ended, usec_t start, bool more);
+/* The server has sent a ReadyForQuery, which it never holds back. */
+void round_flushed(const struct server *server);
 void round_settle(struct task *task);
 /* Counts a call whose time is known. */
 void timing_count(const struct ended *ended, uint64_t time);

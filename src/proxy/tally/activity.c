@@ -51,37 +51,37 @@ static struct shape *running(const struct client *client)
 	return NULL;
 }
 
-/* A queued Bind has not been looked at yet, since that needs a server. */
-static const struct definition *queued_bind(const struct client *client)
+/* A queued request has not been looked at yet, since that waits for a server. A large text still does. */
+static void note_queued(struct client *client)
 {
-	struct message message;
+	const struct buf *in = &client->conn.in;
+	struct request request = {0};
+	enum framing framing = message_frame(&request.message, buf_bytes(in), buf_len(in), INT32_MAX);
+	uint8_t type = request.message.type;
 
-	if (client->state != CLIENT_WAITING ||
-	    message_frame(&message, buf_bytes(&client->conn.in), buf_len(&client->conn.in), INT32_MAX) <
-	            FRAME_PARTIAL ||
-	    message.type != 'B')
-		return NULL;
-
-	struct reader body = message_body(&message);
-	read_string(&body);
-
-	const char *name = read_string(&body);
-	return body.failed ? NULL : prepared_lookup(client, name);
+	if (framing != FRAME_WHOLE && (framing != FRAME_PARTIAL || type != 'B'))
+		return;
+	if ((type != 'Q' && type != 'P' && type != 'B') || !request_parse(&request))
+		return;
+	request_identify(client, &request);
+	if (type == 'B' || request.text_len >= LARGE_TEXT)
+		activity_note(client, &request);
+	else
+		tally_inspect(client, &request);
 }
 
-static struct shape *shown_shape(const struct client *client, const struct definition *queued)
+static struct shape *shown_shape(struct client *client)
 {
 	struct shape *shape = running(client);
 
-	if (queued)
-		return queued->shape;
+	if (client->state == CLIENT_WAITING && client->greeted)
+		note_queued(client);
 	return shape ? shape : client->tally.current;
 }
 
-void tally_activity(const struct client *client, struct client_activity *activity)
+void tally_activity(struct client *client, struct client_activity *activity)
 {
-	const struct definition *queued = queued_bind(client);
-	const struct shape *shape = shown_shape(client, queued);
+	const struct shape *shape = shown_shape(client);
 	const struct client_extra *extra = client->tally.extra;
 	struct sql_dialect dialect = params_dialect(client->session.params);
 
@@ -90,12 +90,9 @@ void tally_activity(const struct client *client, struct client_activity *activit
 		activity->fingerprint = shape->identity->label.fingerprint;
 		activity->query = shape->identity->label.query;
 	}
-	if (queued && queued->statement)
-		show_raw(activity, (const char *)queued->statement->body, strlen((const char *)queued->statement->body),
-		         dialect);
-	else if (extra && !queued)
+	if (extra)
 		show_raw(activity, (const char *)buf_bytes(&extra->raw_text), buf_len(&extra->raw_text), dialect);
-	if (client->server) {
+	if (client->server && client->server->client == client) {
 		activity->subxacts = client->server->tally.subxacts.count;
 		activity->subxact_overflow = client->server->tally.subxacts.overflowed;
 	}
@@ -109,8 +106,7 @@ void activity_prepare(void)
 		if (!shard->settings.track_queries)
 			continue;
 		list_each(node, &shard->clients) {
-			const struct client *client = container_of(node, struct client, link);
-			struct shape *shown = shown_shape(client, queued_bind(client));
+			struct shape *shown = shown_shape(container_of(node, struct client, link));
 
 			if (shown && !shown->identity)
 				analyser_queue(shown);

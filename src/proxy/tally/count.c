@@ -1,4 +1,5 @@
 /* Follows requests and replies, and decides which statement each belongs to. */
+#include "proxy/batch.h"
 #include "proxy/tally/state.h"
 #include "stats/tags.h"
 
@@ -254,13 +255,16 @@ static void end_statement(struct server *server, struct owed *owed, struct shape
 	                      .is_call = !(owed->flags & OWED_RESUMES)};
 	struct query_counts *counts = counters(server, shape);
 
+	if (server->batch && server->batch->sent == owed->sent)
+		ended.boarded = owed->sent;
 	if (!ended.is_call && server->tally.suspended.shape == shape)
 		resume(server, &ended);
 	counts->prepared_calls += (owed->flags & OWED_REWRITTEN) != 0;
 	counts->bytes_received += owed->bytes + server->tally.bytes;
 	server->tally.bytes = owed->bytes = 0;
 	charge_reply(server, shape);
-	round_add(server, &ended, take_start(&server->tally, owed), succeeded && more_to_come(server));
+	round_add(server, &ended, take_start(&server->tally, owed),
+	          (succeeded || server->batched) && more_to_come(server));
 }
 
 static void on_complete(struct server *server, struct owed *owed, const struct message *message)
@@ -311,6 +315,8 @@ static void on_ready(struct server *server, struct owed *owed, const struct mess
 	tally->since = 0;
 	tally->freed = worker_now();
 	tally->failed = false;
+	if (server->exchange.count > 1)
+		round_flushed(server);
 	if (in_transaction) {
 		tally->idle_since = server->exchange.count <= 1 ? worker_now() : 0;
 		return;
@@ -362,18 +368,42 @@ void tally_waited(struct shard *shard, usec_t waited)
 	coarse_histogram_add(&shard->tally.waits, (uint64_t)waited);
 }
 
+static bool runs_statement(const struct owed *owed)
+{
+	return owed->shape && (owed->request == 'Q' || owed->request == 'E');
+}
+
 /* The statement that the server is running has lost its client, or is about to lose its server. */
 static void abandon(struct server *server)
 {
 	for (uint32_t i = 0; i < server->exchange.count; i++) {
 		struct owed *owed = exchange_at(&server->exchange, i);
 
-		if (owed->shape && (owed->request == 'Q' || owed->request == 'E')) {
+		if (runs_statement(owed)) {
 			if (!server->tally.answered)
 				on_error(server, owed, SQLSTATE_CONNECTION_LOST);
 			return;
 		}
 	}
+}
+
+void tally_abandon_batch(struct server *server)
+{
+	struct client *first = server->client;
+	uint32_t turn = server->batch->turn;
+
+	for (uint32_t i = 0; i < server->exchange.count; i++) {
+		struct owed *owed = exchange_at(&server->exchange, i);
+
+		if (runs_statement(owed) && !server->tally.answered)
+			on_error(server, owed, SQLSTATE_CONNECTION_LOST);
+		if (owed->flags & OWED_ENDS_TURN && ++turn < server->batch->count) {
+			start_afresh(server);
+			server->client = server->batch->riders[turn];
+		}
+	}
+	start_afresh(server);
+	server->client = first;
 }
 
 void tally_unlink(struct client *client, struct server *server)
@@ -382,7 +412,9 @@ void tally_unlink(struct client *client, struct server *server)
 		abandon(server);
 	if (server->tally.idle_since)
 		end_idling(server);
-	start_afresh(server);
+	/* The reply to a rider that leaves is still to be counted. */
+	if (!server->batched)
+		start_afresh(server);
 	if (client->tally.portal || client->tally.extra)
 		names_close_portals(client);
 }

@@ -6,8 +6,6 @@
 
 #include <stdlib.h>
 
-enum { LARGE_TEXT = 32 * 1024 }; /* from here on, a text is read on a job thread */
-
 /* The client is held and blocked until the job is done, so the text stays where it is. */
 struct large_scan {
 	struct job job;

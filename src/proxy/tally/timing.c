@@ -7,6 +7,7 @@
 enum {
 	WORTH_ANALYSIS = 50000, /* microseconds: beside such a statement the parser costs nothing */
 	FAST_RUN = 5000,
+	AFTER_FLUSH = 500, /* see share_round */
 	RUNS_TO_BATCH = 8,
 	RUNS_AFTER_STALL = 1000,
 	TYPICAL_MEMORY = 8, /* a run moves `typical` by this fraction of the difference */
@@ -23,11 +24,14 @@ void shape_stalled(struct shape *shape)
 		shape->good_runs = RUNS_TO_BATCH - RUNS_AFTER_STALL;
 }
 
-static void judge_run(struct shape *shape, bool good)
+/* The first run of a shape is often slow, on a cold server, and is not held against it. */
+static void judge_run(struct shape *shape, bool small, uint64_t time)
 {
-	if (good && shape->good_runs < RUNS_TO_BATCH)
-		shape->good_runs++;
-	else if (!good && shape->good_runs > 0)
+	if (small && time <= FAST_RUN)
+		shape->good_runs += shape->good_runs < RUNS_TO_BATCH;
+	else if (time >= SHAPE_STALL && shape->good_runs)
+		shape_stalled(shape);
+	else if (shape->good_runs > 0)
 		shape->good_runs = 0;
 }
 
@@ -85,7 +89,7 @@ void timing_count(const struct ended *ended, uint64_t time)
 	usec_t slow = worker_settings()->log_min_duration;
 
 	time += ended->time_before;
-	judge_run(ended->shape, ended->small && time <= FAST_RUN);
+	judge_run(ended->shape, ended->small, time);
 	if (ended->tracked) {
 		if (ended->is_call)
 			count_call(ended, time);
@@ -97,50 +101,87 @@ void timing_count(const struct ended *ended, uint64_t time)
 		log_slow(ended, time);
 }
 
-static void count_alone(const struct ended *ended, uint64_t time)
-{
-	struct shape *shape = ended->shape;
-	int64_t sample = time < UINT32_MAX ? (int64_t)time + 1 : UINT32_MAX;
+/* Statements of a round that follow one another, and the time that they took together. */
+struct stretch {
+	struct ended *first, *end;
+	usec_t start;
+	uint64_t time;
+};
 
-	shape->typical =
-		(uint32_t)(shape->typical ? shape->typical + (sample - shape->typical) / TYPICAL_MEMORY : sample);
+/* The time behind other clients' statements in a batch is time queued. */
+static void count_from(struct ended *ended, usec_t start, uint64_t time)
+{
+	if (ended->boarded && start > ended->boarded)
+		ended->waited += start - ended->boarded;
 	timing_count(ended, time);
 }
 
+static void count_alone(struct ended *ended, usec_t start, usec_t end)
+{
+	struct shape *shape = ended->shape;
+	int64_t sample = end - start < UINT32_MAX ? end - start + 1 : UINT32_MAX;
+
+	shape->typical =
+		(uint32_t)(shape->typical ? shape->typical + (sample - shape->typical) / TYPICAL_MEMORY : sample);
+	count_from(ended, start, (uint64_t)(end - start));
+}
+
 /* Statements that never ran alone share what the others do not account for. */
-static double weight_of_unknown(const struct round *round, double *total)
+static double weight_of_unknown(struct stretch stretch, double *total)
 {
 	double known = 0;
 	unsigned unknown = 0;
 
-	for (unsigned i = 0; i < round->count; i++) {
-		known += round->ended[i].shape->typical;
-		unknown += !round->ended[i].shape->typical;
+	for (const struct ended *ended = stretch.first; ended < stretch.end; ended++) {
+		known += ended->shape->typical;
+		unknown += !ended->shape->typical;
 	}
 
-	double rest = (double)(round->end - round->start) - known;
+	double rest = (double)stretch.time - known;
 	double weight = unknown && rest > unknown ? rest / unknown : 1;
 	*total = known + weight * unknown;
 	return weight;
 }
 
-static void share_time(const struct round *round)
+static void share_time(struct stretch stretch)
 {
 	double total;
-	double unknown = weight_of_unknown(round, &total);
+	double unknown = weight_of_unknown(stretch, &total);
 	double so_far = 0;
-	uint64_t time = (uint64_t)(round->end - round->start);
 	uint64_t given = 0;
 
-	for (unsigned i = 0; i < round->count; i++) {
-		const struct ended *ended = &round->ended[i];
-
+	for (struct ended *ended = stretch.first; ended < stretch.end; ended++) {
 		so_far += ended->shape->typical ? ended->shape->typical : unknown;
 
-		uint64_t due = so_far < total ? (uint64_t)((double)time * so_far / total) : time;
-		timing_count(ended, due - given);
+		uint64_t due = so_far < total ? (uint64_t)((double)stretch.time * so_far / total) : stretch.time;
+		count_from(ended, stretch.start + (usec_t)given, due - given);
 		given = due;
 	}
+}
+
+/* What ended after a flush and still came in the same read was quick, so a long round was spent before the flush. */
+static void share_round(struct round *round)
+{
+	struct stretch all = {round->ended, round->ended + round->count, round->start,
+	                      (uint64_t)(round->end - round->start)};
+	struct stretch late = {round->flushed ? all.first + round->flushed : all.end, all.end, 0, 0};
+
+	late.time = (uint64_t)(late.end - late.first) * AFTER_FLUSH;
+	if (late.time < all.time / 2) {
+		late.start = round->end - (usec_t)late.time;
+		share_time((struct stretch){all.first, late.first, all.start, all.time - late.time});
+		share_time(late);
+	} else {
+		share_time(all);
+	}
+}
+
+void round_flushed(const struct server *server)
+{
+	struct round *round = &tally_state()->round;
+
+	if (round->server == server && !round->flushed)
+		round->flushed = round->count;
 }
 
 void round_settle(struct task *task)
@@ -149,9 +190,10 @@ void round_settle(struct task *task)
 
 	list_remove(&task->link);
 	if (round->count == 1)
-		count_alone(round->ended, (uint64_t)(round->end - round->start));
+		count_alone(round->ended, round->start, round->end);
 	else if (round->count)
-		share_time(round);
+		share_round(round);
+	round->flushed = 0;
 	while (round->count)
 		shape_drop(round->ended[--round->count].shape);
 }
@@ -167,7 +209,7 @@ static void settle_full(struct round *round)
 	round->end = end;
 }
 
-void round_add(struct server *server, const struct ended *ended, usec_t start, bool more)
+void round_add(struct server *server, struct ended *ended, usec_t start, bool more)
 {
 	struct round *round = &tally_state()->round;
 	usec_t now = worker_now();
@@ -175,7 +217,7 @@ void round_add(struct server *server, const struct ended *ended, usec_t start, b
 	if (round->count && (round->server != server || round->end != now))
 		round_settle(&round->settle);
 	if (!round->count && !more) {
-		count_alone(ended, (uint64_t)(now - start));
+		count_alone(ended, start, now);
 		return;
 	}
 	if (!round->count) {
