@@ -7,19 +7,16 @@ function section(title, aside, ...children) {
 	return el("section", {}, el("h3", {}, title, note(aside)), ...children);
 }
 
-// Regroups the histogram into bars of equal width on a logarithmic scale.
+// Regroups the histogram into bars of equal width on a logarithmic scale. A bucket that spans two is shared out.
 function distribution(query, buckets) {
 	if (!buckets.length) return null;
 	const low = Math.max(buckets[0].from_time, 1);
 	const ratio = buckets.at(-1).to_time / low;
 	const width = Math.max(1, Math.min(BARS, Math.floor(Math.log2(ratio) * 8)));
 	const edge = i => low * ratio ** (i / width);
-	const calls = Array(width).fill(0);
-	for (const bucket of buckets) {
-		const middle = Math.max((bucket.from_time + bucket.to_time) / 2, low);
-		calls[Math.min(width - 1, Math.floor(Math.log(middle / low) / Math.log(ratio) * width) || 0)] += bucket.calls;
-	}
-	const bars = calls.map((value, i) => ({
+	const part = (bucket, time) => Math.min(Math.max((time - bucket.from_time) / (bucket.to_time - bucket.from_time), 0), 1);
+	const below = i => i && Math.round(buckets.reduce((calls, bucket) => calls + bucket.calls * part(bucket, edge(i)), 0));
+	const bars = Array.from({ length: width }, (_, i) => below(i + 1) - below(i)).map((value, i) => ({
 		value,
 		title: `${duration(edge(i))} to ${duration(edge(i + 1))}: ${count(value)} calls`,
 		tone: edge(i) > query.p95_time ? "warn" : "",
@@ -45,9 +42,9 @@ function shares(title, rows, kind) {
 
 function rewriting(rows) {
 	const lines = rows.map(row => el("p", { class: "share" },
-		el("span", {}, badge(row.state, row.reason ? "warn" : "good"), " ", row.reason),
+		el("span", {}, badge(row.state, { prepared: "good", refused: "warn", slower: "warn" }[row.state]), " ", row.reason),
 		el("span", {}, `${duration(row.simple_time)} simple, ${duration(row.prepared_time)} prepared`)));
-	return section("Rewriting", "", lines.length ? lines : note("Not considered: auto_prepare is off, or this is no simple query."));
+	return section("Rewriting", "", lines.length ? lines : note("Not tried. auto_prepare is off, or this has not repeated as a simple query."));
 }
 
 function figures(query) {

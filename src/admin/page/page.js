@@ -1,6 +1,6 @@
 // Routing, polling and the table. The address's fragment holds the view and the selected query.
 import { loadDetail } from "./detail.js";
-import { count, duration, el, report, sum, tiles, toned } from "./parts.js";
+import { count, duration, el, isPooled, report, sum, tiles, toned } from "./parts.js";
 import { queryLink, views } from "./views.js";
 
 const INTERVAL = 2000;
@@ -60,16 +60,16 @@ function measureRates(stats) {
 }
 
 function drawSummary(allPools, stats, totals, flags) {
-	const pools = allPools.filter(pool => pool.database !== "pgbouncer");
+	const pools = allPools.filter(isPooled);
 	const open = ["sv_active", "sv_idle", "sv_used", "sv_tested", "sv_login"].reduce((n, column) => n + sum(pools, column), 0);
-	measureRates(stats.filter(row => row.database !== "pgbouncer"));
+	measureRates(stats.filter(isPooled));
 	$("summary").replaceChildren(...tiles([
 		["Queries a second", count(rates?.queries)],
 		["Mean query time", duration(rates?.mean)],
 		["Errors, last 5 min", toned(totals.recent_errors, "bad")],
 		["Clients", count(sum(pools, "cl_active") + sum(pools, "cl_waiting"))],
 		["Clients waiting", toned(sum(pools, "cl_waiting"), "warn")],
-		["Servers busy", count(sum(pools, "sv_active")), el("small", {}, ` of ${count(open)}`)],
+		["Servers busy", count(sum(pools, "sv_active")), el("small", {}, ` of ${count(open)} open`)],
 	]));
 	$("state").textContent = flags.find(flag => flag.key !== "active" && flag.value === "yes")?.key ?? "";
 	$("state").hidden = !$("state").textContent;

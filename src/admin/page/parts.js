@@ -27,6 +27,7 @@ export const sum = (rows, column) => rows.reduce((total, row) => total + row[col
 export const note = (...children) => el("span", { class: "note" }, ...children);
 export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
 export const toned = (n, tone, format = count) => el("span", { class: n ? tone : "zero" }, format(n));
+export const isPooled = row => row.database !== "pgbouncer"; // and not the console
 export const owner = row => row.database ? `${row.user} @ ${row.database}` : "all pools";
 
 export function tiles(figures) {
@@ -52,9 +53,9 @@ export function chart(name, bars, labels) {
 }
 
 const KEYWORDS = new Set(`all alter and any as asc begin between by call case commit conflict copy create cross delete
-	desc distinct do drop else end except exists for from full group having in inner insert intersect into is join
-	lateral left like limit locked merge not null offset on or order outer over release returning right rollback
-	savepoint select set skip table then to union update using values when where with`.split(/\s+/));
+	desc distinct do drop else end except exists for from full group having ilike in inner insert intersect interval into
+	is join lateral left like limit listen locked merge not null offset on or order outer over release returning
+	right rollback savepoint select set skip table then to union update using values when where with`.split(/\s+/));
 
 export function sql(text) {
 	return el("code", {}, text.split(/("[^"]*"|'[^']*'|\$\d+|\w+)/).map(token => {

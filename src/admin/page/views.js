@@ -1,5 +1,5 @@
 // The three tables. A column is {name, label, cell, style}; `name` is the report's column that it sorts by.
-import { badge, count, duration, el, meter, note, owner, report, sql, toned } from "./parts.js";
+import { badge, count, duration, el, isPooled, meter, note, owner, report, sql, toned } from "./parts.js";
 
 const figure = (name, label, format, style) => ({ name, label, style, cell: row => format(row[name]) });
 const failures = n => toned(n, "bad");
@@ -52,12 +52,13 @@ function serversCell(pool) {
 }
 
 async function loadPools(selection) {
-	const [pools, clients] = await Promise.all([report("pools", selection), report("activity", { order: "wait_time", limit: 500 })]);
+	const [rows, clients] = await Promise.all([report("pools", selection), report("activity", { order: "wait_time", limit: 500 })]);
+	const pools = rows.filter(isPooled);
 	const waiting = clients.filter(client => client.wait_event === "pool" || client.wait_event === "pause");
 	for (const pool of pools) {
 		pool.waiters = waiting.filter(client => client.database === pool.database && client.user === pool.user);
 	}
-	return pools;
+	return Object.assign(pools, { matched: rows.matched - (rows.length - pools.length) });
 }
 
 function clientCell(client) {
@@ -72,7 +73,7 @@ export const views = {
 	queries: {
 		order: "total_time",
 		noun: "queries",
-		hint: "Search SQL, database, user or application",
+		hint: "Search SQL, pool or application",
 		empty: "No queries yet. They appear as clients send them, while track_queries is on.",
 		load: selection => report("queries", selection),
 		columns: queryColumns,
@@ -101,7 +102,7 @@ export const views = {
 		load: selection => report("activity", selection),
 		columns: () => [
 			{ name: "query", label: "Client", style: "wide", cell: clientCell },
-			{ name: "state", label: "State", style: "left", cell: stateCell },
+			{ name: "state", label: "State", style: "left double", cell: stateCell },
 			figure("wait_event", "Waits for", event => event || "–", "left"),
 			figure("query_time", "Query", duration),
 			figure("xact_time", "Transaction", duration),
