@@ -11,6 +11,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 DEADLINE = 30.0
@@ -21,6 +22,8 @@ UNPRIVILEGED = {"user": ACCOUNT.pw_uid, "group": ACCOUNT.pw_gid, "extra_groups":
 # Below the kernel's ephemeral range, so that no outgoing connection takes a port between choosing and binding it.
 PORTS = range(20000, 32000)
 _claims = {}
+# A child gets its parent-death signal when the thread that started it ends, so one lasting thread starts them all.
+_starter = ThreadPoolExecutor(1)
 
 
 def hand_over(path):
@@ -71,7 +74,7 @@ def environment(extra=None):
 def spawn(argv, env=None, cwd="/", **options):
     """subprocess.Popen as the unprivileged account. The child is killed if this process dies first."""
     argv = ["setpriv", "--pdeathsig", "QUIT", *map(str, argv)]
-    return subprocess.Popen(argv, env=environment(env), cwd=cwd, **UNPRIVILEGED, **options)
+    return _starter.submit(subprocess.Popen, argv, env=environment(env), cwd=cwd, **UNPRIVILEGED, **options).result()
 
 
 def run(argv, env=None, check=True, unprivileged=True, cwd="/", timeout=4 * DEADLINE, **options):
