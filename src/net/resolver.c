@@ -216,7 +216,6 @@ static void on_addresses(void *arg, int status, int timeouts, struct ares_addrin
 	struct dns_addresses found = {0};
 	enum resolution outcome = RESOLVED;
 
-	(void)timeouts;
 	if (result) {
 		for (const struct ares_addrinfo_node *node = result->nodes; node; node = node->ai_next)
 			add_address(&found, node->ai_addr);
@@ -224,6 +223,9 @@ static void on_addresses(void *arg, int status, int timeouts, struct ares_addrin
 	}
 	if (status == ARES_SUCCESS && !found.count)
 		status = ARES_ENODATA;
+	/* One status stands for both address families, and the one that has records may be the one that timed out. */
+	if (status == ARES_ENODATA && timeouts)
+		status = ARES_ETIMEOUT;
 	if (status == ARES_ENOTFOUND || status == ARES_ENODATA || status == ARES_EBADNAME) {
 		outcome = RESOLVED_NO_SUCH_NAME;
 	} else if (status != ARES_SUCCESS) {

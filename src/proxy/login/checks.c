@@ -8,7 +8,7 @@
 #include <pwd.h>
 #include <stdlib.h>
 
-enum { PASSWD_ENTRY_MAX = 16384 };
+enum { PASSWD_ENTRY_MAX = 16384, CHECK_BYTES_MAX = 32 << 20 };
 
 #define LDAP_TIMEOUT (10 * USEC_PER_SEC)
 
@@ -27,6 +27,9 @@ struct check {
 	char password[];
 };
 
+/* Checks outlive the logins that abandon them, so no limit on clients bounds their memory. */
+static _Atomic size_t check_bytes;
+
 static void work(struct job *job)
 {
 	struct check *check = container_of(job, struct check, job);
@@ -38,13 +41,15 @@ static void done(struct job *job)
 {
 	struct check *check = container_of(job, struct check, job);
 	struct login *login = check->login;
+	size_t size = sizeof(*check) + strlen(check->password) + 1;
 
 	if (login) {
 		login->check = NULL;
 		check->resume(login, check);
 	}
 	config_drop(check->config);
-	crypto_wipe(check, sizeof(*check) + strlen(check->password));
+	check_bytes -= size;
+	crypto_wipe(check, size);
 	free(check);
 }
 
@@ -76,7 +81,7 @@ static void submit(struct login *login, enum job_lane lane, const char *password
 	memcpy(check->user, login->user, sizeof(check->user));
 	memcpy(check->password, password, size);
 	login->check = check;
-	if (!job_submit(lane, &check->job)) {
+	if ((check_bytes += sizeof(*check) + size) > CHECK_BYTES_MAX || !job_submit(lane, &check->job)) {
 		login_refuse(login, "too many logins are waiting to be checked");
 		done(&check->job);
 	}

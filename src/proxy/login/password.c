@@ -177,7 +177,7 @@ bool login_read_password(struct login *login)
 	buf_add(&copy, message.start, message.size);
 	crypto_wipe(buf_bytes(in), message.size);
 	buf_consume(in, message.size);
-	if (copy.failed) {
+	if (!copy.data) {
 		login_refuse(login, "out of memory");
 		return false;
 	}
