@@ -16,6 +16,7 @@ enum {
 	SQL_EFFECT_RELEASE = 1 << 7, /* may end one of the four above */
 	SQL_EFFECT_BLOCK = 1 << 8,   /* a DO block; what it may do is known only from the details */
 	SQL_EFFECT_RENAME = 1 << 9,  /* never with another: the text is only SET application_name = 'a string' */
+	SQL_EFFECT_CREATE = 1 << 10, /* makes an object, which search_path may make temporary; not among the details */
 	SQL_EFFECTS_HELD = SQL_EFFECT_TEMP | SQL_EFFECT_LISTEN | SQL_EFFECT_LOCK | SQL_EFFECT_CURSOR,
 	SQL_EFFECTS_UNKNOWN = 0xffff, /* stands for a text that was not read to its end: the details will tell */
 };
@@ -30,6 +31,7 @@ enum sql_action {
 	SQL_SET_BUILTIN,  /* any setting that pg_settings lists may get a new value */
 	SQL_SET_COMPUTED, /* so may a setting whose name the text does not give */
 	SQL_RESET,        /* `name` goes back to its default */
+	SQL_RESET_LOCAL,  /* so it does, until the transaction ends */
 	SQL_RESET_ALL,
 	SQL_DISCARD_ALL,
 	SQL_PREPARE,

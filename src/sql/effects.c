@@ -27,6 +27,7 @@ static void emit(struct walk *walk, struct sql_effect effect)
 		[SQL_SET_BUILTIN] = SQL_EFFECT_SETTING,
 		[SQL_SET_COMPUTED] = SQL_EFFECT_SETTING,
 		[SQL_RESET] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET,
+		[SQL_RESET_LOCAL] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET,
 		[SQL_RESET_ALL] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET,
 		[SQL_DISCARD_ALL] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET | SQL_EFFECT_PREPARED | SQL_EFFECT_RELEASE,
 		[SQL_PREPARE] = SQL_EFFECT_PREPARED,
@@ -136,6 +137,8 @@ static void emit_setting(struct walk *walk, enum sql_action action, const char *
 	/* Nothing can be put after a RESET inside a block, so it counts as any other change of value. */
 	if (action == SQL_RESET && walk->nesting)
 		action = SQL_SET;
+	if (action == SQL_RESET_LOCAL && walk->nesting)
+		action = SQL_SET_LOCAL;
 	emit(walk, (struct sql_effect){.action = action, .name = name, .certain = certain});
 	if (strcmp(name, "session_authorization") == 0)
 		emit(walk, (struct sql_effect){.action = action, .name = "role", .certain = certain});
@@ -173,14 +176,13 @@ static void read_set(struct walk *walk, struct sql_lexer *lexer)
 		take_keywords(lexer, "session", NULL);
 	if (take_keywords(lexer, "transaction constraints catalog", NULL))
 		return;
+
+	enum sql_action set = local ? SQL_SET_LOCAL : SQL_SET;
+	enum sql_action reset = local ? SQL_RESET_LOCAL : SQL_RESET;
 	if (take_keywords(lexer, "session", "characteristics"))
-		read_characteristics(walk, lexer, local ? SQL_SET_LOCAL : SQL_SET);
+		read_characteristics(walk, lexer, set);
 	else if (read_setting_name(lexer, name))
-		emit_setting(walk,
-		             local                        ? SQL_SET_LOCAL
-		             : sets_default(*lexer, name) ? SQL_RESET
-		                                          : SQL_SET,
-		             name, true);
+		emit_setting(walk, sets_default(*lexer, name) ? reset : set, name, true);
 	else if (!local)
 		emit_possible(walk, SQL_SET_COMPUTED, NULL);
 }
@@ -190,7 +192,7 @@ static void read_reset(struct walk *walk, struct sql_lexer *lexer)
 	char name[SQL_SETTING_NAME_SIZE];
 
 	if (take(lexer, "all"))
-		emit_certain(walk, SQL_RESET_ALL, NULL);
+		emit_certain(walk, walk->nesting ? SQL_SET_BUILTIN : SQL_RESET_ALL, NULL);
 	else if (take_keywords(lexer, "transaction", NULL))
 		return;
 	else if (read_setting_name(lexer, name))
@@ -399,9 +401,11 @@ static void read_word(struct walk *walk, struct sql_token previous, struct sql_t
                       struct body *body)
 {
 	if (sql_token_is(token, "create")) {
+		walk->flags |= SQL_EFFECT_CREATE;
 		body->creates = true;
 		body->temp |= reads_temp(rest);
 	} else if (sql_token_is(token, "into") && !sql_token_in(previous, "insert merge")) {
+		walk->flags |= SQL_EFFECT_CREATE;
 		body->temp |= reads_temp(rest);
 	} else if (body->creates && is_named(token, "pg_temp")) {
 		body->temp |= take(&rest, ".") && sql_token_in(previous, "table view sequence function procedure type "

@@ -12,7 +12,7 @@ static const struct sql_dialect plain;
 static void describe(void *context, const struct sql_effect *effect)
 {
 	static const char *const actions[] = {
-		"set",     "local",   "builtin",    "computed",       "reset", "reset-all", "discard",
+		"set",     "local",   "builtin",    "computed",       "reset", "reset-local", "reset-all", "discard",
 		"prepare", "execute", "deallocate", "deallocate-all", "hold",  "release"};
 	static const char *const held[] = {"temp", "listen", "lock", "cursor"};
 	struct buf *out = context;
@@ -50,6 +50,8 @@ static const char *const examples[][2] = {
          "0:set(default_transaction_isolation) 0:set(default_transaction_read_only)"},
 	{"set sort_mem to default; reset all; reset a.b; discard all; discard temp",
          "0:reset(work_mem) 1:reset-all 2:reset(a.b) 3:discard 4:release"},
+	{"set local a.b to default; do 'begin reset all; set local c.d = default; end'",
+         "0:reset-local(a.b) 1:builtin 1:builtin 1:local(c.d)"},
 	{"set U&\"\\0061\" = 1", "0:computed"},
 	{"select pg_catalog.set_config('A.b'::text, f(1, 2), false), \"set_config\"($$c.d$$, '', true)",
          "0:set(a.b) 0:local(c.d)"},
@@ -94,7 +96,7 @@ static void test_examples(void **state)
 
 		sql_effects_visit(text, strlen(text), plain, &(struct sql_visitor){describe, bound, &found, false});
 		assert_string_equal(buf_string(&found), examples[i][1]);
-		assert_int_equal(sql_effects(text, strlen(text), plain) != 0, buf_len(&found) != 0);
+		assert_int_equal((sql_effects(text, strlen(text), plain) & ~SQL_EFFECT_CREATE) != 0, buf_len(&found) != 0);
 		buf_free(&found);
 	}
 }

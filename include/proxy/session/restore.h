@@ -6,6 +6,8 @@
 
 /* Appends one statement that sets a setting for the session, or resets it if `value` is NULL. */
 void restore_one(struct buf *sql, const char *name, const char *value);
+/* The same, or with `local` only until the transaction ends. */
+void restore_scoped(struct buf *sql, const char *name, const char *value, bool local);
 /* Appends the statements that take a session from one set to the other, which is nothing if they are equal. Names
  * must be in lower case. Sent as one query, they take effect together or not at all.
  * Settings are changed with the privileges of the login role, unless `as_role` asks for those of the role in `to`. */

@@ -28,6 +28,7 @@ struct server_session {
 	uint16_t pinned;               /* what its client keeps it for: SQL_EFFECTS_HELD and SQL_EFFECT_SETTING */
 	bool tainted;                  /* may have settings that `params` lacks */
 	bool used;                     /* a client has had it */
+	bool spoilt;                   /* cannot take the settings of its client, which must try another */
 	bool customised;               /* has run a connect_query, so `defaults` may not be what RESET gives */
 	char application_name[APPLICATION_NAME_SIZE];
 	const struct params *login;       /* `params` as it was after the login and connect_query */

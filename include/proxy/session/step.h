@@ -15,7 +15,6 @@ enum outcome {
 	OUTCOME_PREPARED,
 	OUTCOME_DEALLOCATED,
 	OUTCOME_ALL_DEALLOCATED,
-	OUTCOME_DISCARDED,
 };
 
 enum placing { PLACE_BEFORE, PLACE_OWN, PLACE_AFTER };
@@ -45,10 +44,10 @@ void step_add(struct step *step, const struct sql_effect *effect, enum placing p
               const char *name, struct statement *definition);
 /* Sends the step, or frees it if it is empty. */
 enum verdict step_send(struct step *step, struct client *client);
-/* Whether the errand is a step whose ParameterStatus messages are told to the client at its end. */
-bool errand_discards(const struct errand *errand);
+/* Whether the request is a DISCARD ALL whose ParameterStatus messages are told to the client at its end. */
+bool owed_discards(const struct owed *owed);
 
 /* plan.c: adds what an effect needs. `acts` is false for a Parse or Bind. */
 void plan_effect(struct step *step, struct client *client, const struct sql_effect *effect, bool acts);
-/* The PREPARE statement that a name stands for at this point of the request, or NULL. */
+/* The PREPARE, or the text of the Parse, that a name stands for at this point of the request, or NULL. */
 const struct statement *plan_definition(const struct step *step, const struct client *client, const char *name);

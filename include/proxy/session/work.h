@@ -103,6 +103,8 @@ bool client_adopt(struct client *client);
 extern const char WIPE_SQL[];
 /* Whether the errand is a restore, whose ParameterStatus messages are not the client's doing. */
 bool errand_restores(const struct errand *errand);
+/* Gives the linked server the client's settings, and blocks the client meanwhile. */
+void client_restore(struct client *client);
 void server_rename(struct server *server, const char *name);
 
 /* probe.c */
@@ -110,5 +112,7 @@ void server_rename(struct server *server, const char *name);
 bool probe_start(struct server *server);
 
 /* release.c */
+/* Has the server, whose work is begun, asked whether its pin is still needed. */
+void server_doubt_pin(struct server *server);
 /* `held` is what the server has of the work's `suspected`. */
 void work_settle(struct server *server, uint16_t held);

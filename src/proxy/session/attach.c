@@ -131,10 +131,18 @@ static bool is_worth_repeating(const struct restore *restore)
 	       (restore->attempt == ATTEMPT_FROM_SCRATCH && strcmp(restore->sqlstate, "42501") == 0);
 }
 
+/* Once a backend has used a temporary table, nothing can change its temp_buffers. */
+static bool is_spoilt_for(const struct server *server, const struct params *target)
+{
+	return server->session.used && params_get(target, "temp_buffers");
+}
+
 static void restore_failed(const struct restore *restore, struct server *server)
 {
 	if (restore->borrowed)
 		server_close(server, NULL, "could not restore settings: %s", restore->message);
+	else if (server->client && !server->client->attached && is_spoilt_for(server, restore->target))
+		server->session.spoilt = server->close_needed = true;
 	else if (server->client)
 		client_fatal(server->client, restore->sqlstate, "%s", restore->message);
 }
@@ -182,6 +190,13 @@ void session_borrow(struct server *server, const struct params *params)
 		restore_start(server, target, true);
 }
 
+void client_restore(struct client *client)
+{
+	restore_start(client->server, client->session.params, false);
+	if (client->state == CLIENT_ACTIVE)
+		client_await_replies(client);
+}
+
 bool session_attach(struct client *client, const struct request *first)
 {
 	struct client_session *session = &client->session;
@@ -191,10 +206,13 @@ bool session_attach(struct client *client, const struct request *first)
 		return false;
 	if (server->replication)
 		return true;
+	if (server->session.spoilt) {
+		client_release_server(client);
+		conn_schedule(&client->conn);
+		return false;
+	}
 	if (server->session.params != session->params || server->session.tainted) {
-		restore_start(server, session->params, false);
-		if (client->state == CLIENT_ACTIVE)
-			client_await_replies(client);
+		client_restore(client);
 		return false;
 	}
 	server->session.used = true;

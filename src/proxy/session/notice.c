@@ -119,6 +119,7 @@ static void note(struct reading *reading, const struct sql_effect *effect)
 		note_set(reading, effect->name, effect->certain ? CANDIDATE_SET : CANDIDATE_POSSIBLE);
 		break;
 	case SQL_SET_LOCAL:
+	case SQL_RESET_LOCAL:
 		note_set(reading, effect->name, CANDIDATE_LOCAL);
 		break;
 	case SQL_SET_BUILTIN:
@@ -141,7 +142,7 @@ static void note(struct reading *reading, const struct sql_effect *effect)
 		break;
 	}
 	if (effect->action == SQL_RELEASE || effect->action == SQL_DISCARD_ALL)
-		reading->work->suspected |= reading->client->server->session.pinned & SQL_EFFECTS_HELD;
+		server_doubt_pin(reading->client->server);
 }
 
 static bool bound_value(void *context, uint32_t number, const char **value, size_t *len)
@@ -172,7 +173,7 @@ static void read_definition(struct reading *reading, const char *name)
 	if (!definition || reading->in_definition)
 		return;
 	reading->in_definition = true;
-	sql_effects_visit((const char *)definition->body, definition->len,
+	sql_effects_visit((const char *)definition->body, strnlen((const char *)definition->body, definition->len),
 	                  params_dialect(reading->client->session.params),
 	                  &(struct sql_visitor){.visit = visit, .context = reading, .prepared = true});
 	reading->in_definition = false;
@@ -196,7 +197,7 @@ static void visit(void *context, const struct sql_effect *effect)
 	if (!due)
 		return;
 	if (effect->action == SQL_RESET_ALL || effect->action == SQL_DISCARD_ALL || effect->action == SQL_RESET ||
-	    effect->action == SQL_SET || effect->action == SQL_SET_LOCAL)
+	    effect->action == SQL_RESET_LOCAL || effect->action == SQL_SET || effect->action == SQL_SET_LOCAL)
 		note_reading(reading->work, effect->name);
 	if (follows)
 		note(reading, effect);
@@ -207,7 +208,7 @@ static void visit(void *context, const struct sql_effect *effect)
 /* The Bind of a statement whose name passes through untracked. */
 static void note_unread(struct reading *reading, uint16_t effects)
 {
-	if (session_mode(reading->client->server) == SESSION_STATE_IGNORE || effects == SQL_EFFECTS_UNKNOWN)
+	if (session_mode(reading->client->server) == SESSION_STATE_IGNORE)
 		return;
 	if (effects & (SQL_EFFECT_SETTING | SQL_EFFECT_BLOCK)) {
 		note_any_builtin(reading);
@@ -248,6 +249,8 @@ static enum verdict read_request(struct reading *reading, const char *text, size
 		note_unread(reading, effects);
 	if ((effects & SQL_EFFECT_BLOCK) && type != 'P' && pins(client))
 		reading->work->suspected = SQL_EFFECTS_HELD;
+	if ((effects & SQL_EFFECT_CREATE) && type != 'P')
+		reading->work->suspected |= SQL_EFFECT_TEMP;
 	if (reading->step->refusal)
 		return refuse(reading, reading->step->refusal, "");
 	if (reading->unreplayable && shares_server(client)) {
@@ -273,6 +276,14 @@ static bool must_wait(const struct client *client, uint8_t type, uint16_t effect
 	return work && ((work->barrier && (type == 'Q' || type == 'P')) || (effects && !list_empty(&work->steps)));
 }
 
+static bool may_create_in_temp(const struct client *client)
+{
+	const struct session_work *work = client->server->session.work;
+	const char *path = params_get(client->session.params, "search_path");
+
+	return (path && strcasestr(path, "pg_temp")) || (work && work_find(work, "search_path"));
+}
+
 static uint16_t effects_of(const struct client *client, const struct request *request)
 {
 	uint8_t type = request->message.type;
@@ -282,10 +293,14 @@ static uint16_t effects_of(const struct client *client, const struct request *re
 		effects = sql_effects(request->text, request->text_len, params_dialect(client->session.params));
 	if (effects == SQL_EFFECT_RENAME || client->replication)
 		return 0;
-	/* Most of what may end a pin, such as DROP and CLOSE, is of no interest where there is none. */
-	if (effects == SQL_EFFECT_RELEASE && !client->server->session.pinned)
+	if (effects == SQL_EFFECTS_UNKNOWN)
 		return 0;
-	return effects == SQL_EFFECTS_UNKNOWN && !request->text ? 0 : effects;
+	/* Together with a SET, the text may change search_path itself. */
+	if ((effects & SQL_EFFECT_CREATE) &&
+	    !(pins(client) && ((effects & SQL_EFFECT_SETTING) || may_create_in_temp(client))))
+		effects &= ~SQL_EFFECT_CREATE;
+	/* Most of what may end a pin, such as DROP and CLOSE, is of no interest where there is none. */
+	return effects == SQL_EFFECT_RELEASE && !client->server->session.pinned ? 0 : effects;
 }
 
 enum verdict session_request(struct client *client, struct request *request)
@@ -301,7 +316,8 @@ enum verdict session_request(struct client *client, struct request *request)
 		effects = SQL_EFFECT_SETTING;
 	if (must_wait(client, type, effects) && client_await_replies(client))
 		return REQUEST_WAIT;
-	if (work && (type == 'Q' || type == 'P'))
+	/* A rollback changes the dialect back, so where the work ends with the transaction, the barrier lasts as long. */
+	if (work && (type == 'Q' || type == 'P') && !shares_server(client))
 		work->barrier = false;
 	if (work && type == 'B' && !effects)
 		work_bind(work, request->portal, NULL);

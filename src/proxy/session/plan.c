@@ -156,6 +156,12 @@ static void plan_deallocate(struct step *step, struct client *client, const stru
 	touch(step, effect->name, NULL);
 }
 
+static void add_after(struct step *step, const struct sql_effect *effect, const char *sql)
+{
+	buf_add_text(&step->sql, sql);
+	step_add(step, effect, PLACE_AFTER, OUTCOME_NONE, NULL, NULL);
+}
+
 /* A RESET gives the server's default, where the client expects the value that it logged in with. */
 static void add_login_value(struct step *step, const struct client *client, const struct sql_effect *effect,
                             struct param login)
@@ -166,7 +172,10 @@ static void add_login_value(struct step *step, const struct client *client, cons
 	if (!login.value ||
 	    (may_be_default && !server->customised && same_text(login.value, params_get(server->defaults, login.name))))
 		return;
-	restore_one(&step->sql, login.name, login.value);
+	/* DISCARD ALL commits at once, even in a batch, and so must what completes it. */
+	if (effect->action == SQL_DISCARD_ALL && !step->added)
+		add_after(step, effect, "BEGIN;");
+	restore_scoped(&step->sql, login.name, login.value, effect->action == SQL_RESET_LOCAL);
 	step_add(step, effect, PLACE_AFTER, OUTCOME_NONE, NULL, NULL);
 }
 
@@ -187,23 +196,26 @@ static void plan_reset_all(struct step *step, const struct client *client, const
 			add_login_value(step, client, effect, p);
 }
 
-static void plan_deallocate_all(struct step *step, const struct sql_effect *effect, enum outcome outcome)
+static void plan_deallocate_all(struct step *step, const struct sql_effect *effect)
 {
-	step_add(step, effect, PLACE_OWN, outcome, NULL, NULL);
+	step_add(step, effect, PLACE_OWN, OUTCOME_ALL_DEALLOCATED, NULL, NULL);
 	sql_statements_clear(&step->touched);
 	step->all_touched = true;
 }
 
 static void plan_discard(struct step *step, const struct client *client, const struct sql_effect *effect)
 {
-	/* In a Query it must stand alone, so the settings are restored before the next request instead. */
-	step->discards = step->request->message.type == 'Q';
-	plan_deallocate_all(step, effect, step->discards ? OUTCOME_DISCARDED : OUTCOME_ALL_DEALLOCATED);
-	if (step->discards)
+	plan_deallocate_all(step, effect);
+	/* In a Query it fails unless it stands alone, so the settings are restored before the next request instead. */
+	if (step->request->message.type == 'Q') {
+		step->discards |= !effect->statement;
 		return;
+	}
 	plan_reset_all(step, client, effect);
 	plan_reset(step, client, effect, "session_authorization");
 	plan_reset(step, client, effect, "role");
+	if (step->added)
+		add_after(step, effect, "COMMIT;");
 }
 
 void plan_effect(struct step *step, struct client *client, const struct sql_effect *effect, bool acts)
@@ -224,12 +236,13 @@ void plan_effect(struct step *step, struct client *client, const struct sql_effe
 			plan_deallocate(step, client, effect);
 		break;
 	case SQL_DEALLOCATE_ALL:
-		plan_deallocate_all(step, effect, OUTCOME_ALL_DEALLOCATED);
+		plan_deallocate_all(step, effect);
 		break;
 	case SQL_DISCARD_ALL:
 		plan_discard(step, client, effect);
 		break;
 	case SQL_RESET:
+	case SQL_RESET_LOCAL:
 		plan_reset(step, client, effect, effect->name);
 		break;
 	case SQL_RESET_ALL:
@@ -246,5 +259,9 @@ const struct statement *plan_definition(const struct step *step, const struct cl
 
 	if (!entry && !step->all_touched)
 		entry = sql_statement_find(client->session.statements, name);
-	return entry ? entry->definition : NULL;
+	if (entry && entry->definition)
+		return entry->definition;
+
+	const struct definition *parsed = prepared_lookup(client, name);
+	return parsed ? parsed->statement : NULL;
 }

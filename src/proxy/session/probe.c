@@ -10,6 +10,9 @@
 #define EQUALS " OPERATOR(pg_catalog.=) "
 #define HEX(text) "pg_catalog.encode(pg_catalog.convert_to(" text ",pg_catalog.getdatabaseencoding()),'hex')"
 
+/* In place of the value of a setting that pg_settings hides from the client's role, or that does not exist. */
+#define UNSEEN "00"
+
 enum { PROBE_TRIES = 2 };
 
 static const struct {
@@ -67,9 +70,9 @@ static void ask_for_settings(struct buf *sql, const struct server *server)
 	sql->failed |= names.failed;
 	if (buf_len(&names)) {
 		buf_add_text(sql, "SELECT " HEX("n") ",");
-		buf_add_text(sql, careful ? "CASE WHEN source" EQUALS
-		                            "'session' OR name IS NULL AND n OPERATOR(pg_catalog.~) "
-		                            "'[.]|^role$|^session_authorization$' THEN "
+		buf_add_text(sql, careful ? "CASE WHEN name IS NULL AND n OPERATOR(pg_catalog.!~) "
+		                            "'[.]|^role$|^session_authorization$' THEN '" UNSEEN "' "
+		                            "WHEN name IS NULL OR source" EQUALS "'session' THEN "
 		                          : "");
 		buf_add_text(sql, HEX("pg_catalog.current_setting(n,true)"));
 		buf_add_text(sql, careful ? " END" : "");
@@ -118,8 +121,9 @@ static bool record_setting(struct server *server, const char *name, const char *
 	const struct session_work *work = server->session.work;
 	const struct candidate *candidate = work_find(work, name);
 
+	/* The seed cannot be read, and the rest end with the transaction. */
 	if (setting_is_fixed(name) || strcmp(name, APPLICATION_NAME) == 0 ||
-	    name_list_has("transaction_isolation transaction_read_only transaction_deferrable", name))
+	    name_list_has("seed transaction_isolation transaction_read_only transaction_deferrable", name))
 		return true;
 	/* Unlisted settings have no source to show, but this is what a RESET leaves of them. */
 	if (candidate && candidate->kind == CANDIDATE_RESET && !work->unsure && !is_listed(name) &&
@@ -142,8 +146,10 @@ static bool read_row(struct probe *probe, struct server *server, struct reader r
 		char name[SQL_SETTING_NAME_SIZE];
 
 		setting_fold(name, text);
-		ok = (probe->shows_timeout && strcmp(name, "statement_timeout") == 0) ||
-		     record_setting(server, name, value);
+		if (buf_len(&second) && !*value)
+			server->session.tainted = true;
+		else if (!probe->shows_timeout || strcmp(name, "statement_timeout") != 0)
+			ok = record_setting(server, name, value);
 	} else if (ok && probe->shows_timeout && !probe->timeout_shown) {
 		probe->timeout_shown = true;
 		ok = record_setting(server, "statement_timeout", text);

@@ -92,6 +92,15 @@ void work_settle(struct server *server, uint16_t held)
 		server_retire(server);
 }
 
+void server_doubt_pin(struct server *server)
+{
+	const struct server_session *session = &server->session;
+	uint16_t held = session->pinned & SQL_EFFECTS_HELD;
+
+	/* Meanwhile a function may have added state of another kind. What connect_query has made would pass for that. */
+	session->work->suspected |= held && !session->customised ? SQL_EFFECTS_HELD : held;
+}
+
 bool session_release(struct client *client)
 {
 	struct server *server = client->server;
@@ -102,7 +111,7 @@ bool session_release(struct client *client)
 		return true;
 	}
 	if ((session->pinned & SQL_EFFECTS_HELD) && worker_now() - session->confirmed > PIN_TRUST && work_begin(server))
-		session->work->suspected |= session->pinned & SQL_EFFECTS_HELD;
+		server_doubt_pin(server);
 	if (session->work && probe_start(server)) {
 		if (client->state == CLIENT_ACTIVE)
 			client_await_replies(client);

@@ -158,6 +158,14 @@ static bool follow(struct client *client, const char *name, const char *value)
 	bool optional = !fixed && !server->batched && !server->replication && !name_list_has(READ_ONLY, folded) &&
 	                (session_mode(server) != SESSION_STATE_IGNORE || setting_is_tracked(folded));
 
+	/* The only sign that a function has changed the role. */
+	if (strcmp(folded, "is_superuser") == 0 && session_mode(server) != SESSION_STATE_IGNORE && !server->batched &&
+	    !server->replication) {
+		if (!work_begin(server))
+			return false;
+		if (!work_find(session->work, "role"))
+			work_nominate(session->work, "role", CANDIDATE_POSSIBLE);
+	}
 	if ((optional && !work_begin(server)) || !params_set(&session->reported, name, value) ||
 	    !params_set(&client->session.reported, name, value))
 		return false;
@@ -181,8 +189,7 @@ static bool follow_unattached(struct server *server, const char *name, const cha
 
 bool session_parameter(struct server *server, const struct owed *owed, const char *name, const char *value)
 {
-	const struct errand *errand = owed ? owed->errand : NULL;
-	bool hidden = errand && (errand_restores(errand) || errand_discards(errand));
+	bool hidden = owed && owed->errand && (errand_restores(owed->errand) || owed_discards(owed));
 	struct client *client = server->client;
 	bool names = strcmp(name, APPLICATION_NAME) == 0;
 	bool relay = false;

@@ -56,14 +56,14 @@ static bool fits_set_command(const char *name, const char *value)
 	return is_ascii(value);
 }
 
-void restore_one(struct buf *sql, const char *name, const char *value)
+void restore_scoped(struct buf *sql, const char *name, const char *value, bool local)
 {
 	if (fits_set_command(name, value)) {
-		buf_add_text(sql, value ? "SET \"" : "RESET \"");
-		buf_add_text(sql, name);
-		buf_add_text(sql, value ? "\"=" : "\"");
+		buf_printf(sql, "SET %s\"%s\"=", local ? "LOCAL " : "", name);
 		if (value)
 			put_sql_literal(sql, value);
+		else
+			buf_add_text(sql, "DEFAULT");
 		put_u8(sql, ';');
 		return;
 	}
@@ -74,7 +74,12 @@ void restore_one(struct buf *sql, const char *name, const char *value)
 		restore_text(sql, value, NULL);
 	else
 		buf_add_text(sql, "NULL");
-	buf_add_text(sql, ",false);");
+	buf_add_text(sql, local ? ",true);" : ",false);");
+}
+
+void restore_one(struct buf *sql, const char *name, const char *value)
+{
+	restore_scoped(sql, name, value, false);
 }
 
 static bool same(const char *a, const char *b)
@@ -133,8 +138,8 @@ static void change_identity(struct buf *sql, struct identity from, struct identi
 
 	if (authorization)
 		restore_one(sql, AUTHORIZATION, to.authorization);
-	/* A change of session authorization drops the role. */
-	if (!same(from.role, to.role) || (authorization && to.role))
+	/* A change of session authorization drops the role, also one that ALTER ROLE has made the default. */
+	if (!same(from.role, to.role) || (authorization && (to.role || !to.authorization)))
 		restore_one(sql, ROLE, to.role);
 }
 

@@ -103,28 +103,33 @@ static bool record(const struct move *move, struct server *server)
 	return true;
 }
 
-/* The server is as new, and the client is back at its login, which its next request restores. */
-static bool finish_discard(struct client *client)
+static bool tell_login(struct client *client)
 {
-	struct server *server = client->server;
-	struct session_work *work = server->session.work;
 	const struct params *reported = NULL;
 
-	work_forget_candidates(work);
-	work->suspected = server->session.pinned = 0;
-	work->builtin = work->computed = work->lost = work->doubt = false;
-	server_forget_settings(server);
-	params_assign(&client->session.params, client->session.login);
-	client->attached = false;
-	params_assign(&reported, server->session.reported);
+	params_assign(&reported, client->server->session.reported);
 
 	bool ok =
 		params_report(&reported, client->session.login) && client_tell_name(client, client_login_name(client));
 	client_tell(client, reported);
-	params_assign(&work->params_before, client->session.login);
-	params_assign(&work->reported_before, reported);
 	params_assign(&reported, NULL);
 	return ok;
+}
+
+/* The server is as new, and the client is back at its login. None of its later requests has been sent. */
+static void finish_discard(struct client *client)
+{
+	struct server *server = client->server;
+
+	work_end(server);
+	server->session.pinned = 0;
+	server_forget_settings(server);
+	params_assign(&client->session.params, client->session.login);
+	client->session.watching = false;
+	if (client->shard->settings.pool_mode != POOL_SESSION)
+		client->attached = false;
+	else if (!session_matches(server, &client->session))
+		client_restore(client);
 }
 
 /* The place in the client's own text, counted from 1, or 0 if it is in one of the pooler's statements. */
@@ -214,12 +219,8 @@ static void step_reply(struct errand *errand, struct server *server, struct owed
 		if (owed->request == 'Q')
 			set_passing(step, owed);
 	}
-	if (type == 'Z' && step->discards && server->client) {
-		if (step->next)
-			ok = finish_discard(server->client);
-		else
-			client_tell(server->client, server->session.reported);
-	}
+	if (type == 'Z' && server->client && owed_discards(owed))
+		ok = tell_login(server->client);
 	if (!ok)
 		session_out_of_memory(server);
 	else if (type == 'E')
@@ -236,15 +237,21 @@ static void drop_owed(struct step *step)
 
 static void step_finished(struct errand *errand, struct server *server, const struct owed *owed)
 {
+	bool discarded = owed_discards(owed);
+
 	drop_owed(container_of(errand, struct step, errand));
-	/* Nobody is left to settle what the request has done. */
-	if (!server->client && !(owed->flags & OWED_SKIPPED))
-		server_retire(server);
+	if (owed->flags & OWED_SKIPPED)
+		return;
+	if (!server->client)
+		server_retire(server); /* nobody is left to settle what the request has done */
+	else if (discarded)
+		finish_discard(server->client);
 }
 
-bool errand_discards(const struct errand *errand)
+bool owed_discards(const struct owed *owed)
 {
-	return errand->reply == step_reply && container_of(errand, const struct step, errand)->discards;
+	return owed->errand && owed->errand->reply == step_reply && !(owed->flags & OWED_FAILED) &&
+	       container_of(owed->errand, const struct step, errand)->discards;
 }
 
 struct step *step_new(const struct request *request)
@@ -355,6 +362,17 @@ static void send_placed(struct step *step, struct server *server, enum placing p
 	}
 }
 
+static bool drops_names(const struct step *step)
+{
+	for (size_t i = 0; i < count_moves(step); i++) {
+		const struct move *move = move_at(step, i);
+
+		if (move->placing == PLACE_OWN && move->outcome != OUTCOME_PREPARED)
+			return true;
+	}
+	return false;
+}
+
 enum verdict step_send(struct step *step, struct client *client)
 {
 	struct server *server = client->server;
@@ -381,9 +399,14 @@ enum verdict step_send(struct step *step, struct client *client)
 		buf_add(server_output(server), message->start, message->size);
 		send_placed(step, server, PLACE_AFTER);
 	}
+
+	/* What follows must find the names, and after DISCARD ALL the settings, as this request leaves them. */
+	bool waits = drops_names(step);
 	step->request = NULL;
 	drop_owed(step);
 	if (takes)
 		client_consume(client, message->size);
+	if (waits && client->state == CLIENT_ACTIVE)
+		client_await_replies(client);
 	return takes ? REQUEST_TAKEN : REQUEST_FORWARD;
 }
