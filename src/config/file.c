@@ -109,6 +109,26 @@ char *trim_blanks(char *text)
 	return text;
 }
 
+/* Text that is pasted from a web page has no-break spaces for blanks. In quotes they are meant. */
+static char *mend_blanks(char *line)
+{
+	char *out = line;
+	char quote = 0;
+
+	for (const char *in = line; *in; in++) {
+		bool no_break = !quote && strncmp(in, "\xC2\xA0", 2) == 0;
+
+		if (*in == quote)
+			quote = 0;
+		else if (!quote && (*in == '"' || *in == '\''))
+			quote = *in;
+		*out++ = (char)(no_break ? ' ' : *in);
+		in += no_break;
+	}
+	*out = '\0';
+	return line;
+}
+
 static char *take_line(char **cursor)
 {
 	char *line = *cursor;
@@ -118,7 +138,7 @@ static char *take_line(char **cursor)
 	if (**cursor == '\n')
 		++*cursor;
 	*end = '\0';
-	return trim_blanks(skip_mark(line)); /* on any line, since files get concatenated */
+	return trim_blanks(mend_blanks(skip_mark(line))); /* a mark on any line, since files get concatenated */
 }
 
 bool file_each_line(struct draft *draft, const char *path, file_line_handler *handler, void *context)

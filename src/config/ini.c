@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "config/file.h"
 #include "config/suggest.h"
+#include "config/value.h"
 
 #include <ctype.h>
 
@@ -10,6 +11,10 @@ enum { INCLUDE_DEPTH_MAX = 10 };
 
 static bool add_setting(struct draft *draft, const char *name, char *value)
 {
+	const struct setting *setting = setting_find(name);
+
+	if (setting && setting->kind == &kind_names && strpbrk(value, ";#"))
+		log_warning("every word of %s is taken as a name; a comment needs a line of its own", setting->name);
 	return draft_set(draft, name, value);
 }
 
