@@ -17,7 +17,9 @@ src/admin/page.$(OBJEXT): $(embedded_files)
 examplesdir = $(docdir)/examples
 dist_doc_DATA = LICENSE $(manual_files)
 dist_examples_DATA = $(example_files)
-EXTRA_DIST = $(other_files)
+dist_man_MANS = man/pgtally.1 man/pgtally.5
+debian_files = $(addprefix debian/,changelog control copyright pgtally.postinst pgtally.service rules source/format)
+EXTRA_DIST = $(other_files) $(debian_files) Containerfile .dockerignore
 
 if FUZZING
 check_PROGRAMS = $(fuzz_programs)
@@ -46,9 +48,13 @@ bench regress soak: pgtally
 fuzz coverage:
 	+$(srcdir)/scripts/$@ $(ARGS)
 
+# Brings doc/settings.md and pgtally(5) up to date with the table of settings.
+reference: pgtally
+	$(run_python) $(srcdir)/scripts/reference.py
+
 test-programs: $(check_PROGRAMS)
 
-.PHONY: check-unit check-integration bench regress soak fuzz coverage test-programs
+.PHONY: check-unit check-integration bench regress soak fuzz coverage reference test-programs
 
 # distcheck is about the archive, so a few integration tests are enough for it.
 AM_DISTCHECK_CONFIGURE_FLAGS = PYTEST_ARGS='-k test_pool_modes'

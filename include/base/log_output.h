@@ -1,4 +1,4 @@
-/* log_output.h: formats log records and writes them to stderr, the journal, a file and syslog. Private to log.c.
+/* log_output.h: formats log records and writes them to stderr, the journal, a file and syslog.
  * Threads: an output belongs to one thread at a time. Every call may block. */
 #pragma once
 

@@ -109,7 +109,8 @@ enum setting_flags {
 	X(dns_nxdomain_ttl, seconds, "15", 0, "How long a failed DNS lookup is remembered.") \
 	X(dns_zone_check_period, seconds, "0", 0, \
 	  "How often zone serials are polled. A change looks the zone's hosts up again.") \
-	X(drain_timeout, seconds, "30", SETTING_NEW, "How long a draining shutdown waits for transactions.") \
+	X(drain_timeout, seconds, "30", SETTING_NEW, \
+	  "How long a draining shutdown waits for transactions. 0 is no limit.") \
 	X(http_listen, endpoint, "", SETTING_RESTART | SETTING_NEW, \
 	  "Where metrics, health checks and the page are served.") \
 	X(http_tls, flag, "0", SETTING_RESTART | SETTING_NEW, \

@@ -1,5 +1,6 @@
 #include "app/options.h"
 
+#include "app/app.h"
 #include "auth/external.h"
 #include "base/version.h"
 
@@ -9,14 +10,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FLAG_CHECK = 256, FLAG_HEALTH };
+enum { FLAG_CHECK = 256, FLAG_HEALTH, FLAG_SETTINGS };
 
 static const struct option flags[] = {
-	{"daemon", no_argument, NULL, 'd'},         {"quiet", no_argument, NULL, 'q'},
-	{"reboot", no_argument, NULL, 'R'},         {"user", required_argument, NULL, 'u'},
-	{"verbose", no_argument, NULL, 'v'},        {"version", no_argument, NULL, 'V'},
-	{"help", no_argument, NULL, 'h'},           {"check", no_argument, NULL, FLAG_CHECK},
-	{"health", no_argument, NULL, FLAG_HEALTH}, {NULL, 0, NULL, 0},
+	{"daemon", no_argument, NULL, 'd'},
+	{"quiet", no_argument, NULL, 'q'},
+	{"reboot", no_argument, NULL, 'R'},
+	{"user", required_argument, NULL, 'u'},
+	{"verbose", no_argument, NULL, 'v'},
+	{"version", no_argument, NULL, 'V'},
+	{"help", no_argument, NULL, 'h'},
+	{"check", no_argument, NULL, FLAG_CHECK},
+	{"health", no_argument, NULL, FLAG_HEALTH},
+	{"settings", no_argument, NULL, FLAG_SETTINGS},
+	{NULL, 0, NULL, 0},
 };
 
 static const char usage[] = "pgtally is a connection pooler for PostgreSQL that keeps statistics for each query.\n"
@@ -28,6 +35,7 @@ static const char usage[] = "pgtally is a connection pooler for PostgreSQL that 
 			    "Options:\n"
 			    "      --check          check the configuration, then exit\n"
 			    "      --health         exit with 0 if the running pooler answers, else with 1\n"
+			    "      --settings       list every setting, then exit\n"
 			    "  -d, --daemon         run in the background (needs pidfile)\n"
 			    "  -q, --quiet          do not log to stderr\n"
 			    "  -R, --reboot         online takeover is not supported; starts if no pooler is running\n"
@@ -107,6 +115,9 @@ enum app_action options_parse(struct options *options, int argc, char **argv)
 			action = ACTION_HEALTH;
 			options->source.settings_only = true;
 			break;
+		case FLAG_SETTINGS:
+			app_list_settings();
+			return ACTION_EXIT;
 		case 'V':
 		case 'h':
 			fputs(flag == 'V' ? VERSION_LINE "\n" : usage, stdout);
