@@ -81,7 +81,8 @@ static void submit(struct login *login, enum job_lane lane, const char *password
 	memcpy(check->user, login->user, sizeof(check->user));
 	memcpy(check->password, password, size);
 	login->check = check;
-	if ((check_bytes += sizeof(*check) + size) > CHECK_BYTES_MAX || !job_submit(lane, &check->job)) {
+	check_bytes += sizeof(*check) + size;
+	if (check_bytes > CHECK_BYTES_MAX || !job_submit(lane, &check->job)) {
 		login_refuse(login, "too many logins are waiting to be checked");
 		done(&check->job);
 	}
