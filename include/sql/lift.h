@@ -3,6 +3,8 @@
 
 #include "sql/plan.h"
 
+enum { SQL_OID_UNKNOWN = 705 };
+
 /* Borrows everything. */
 struct sql_lift {
 	const struct sql_plan *plan;
@@ -26,6 +28,9 @@ bool sql_lift_values(const struct sql_lift *lift, struct buf *key, struct buf *v
 void sql_lift_statement(const struct sql_lift *lift, struct buf *body);
 /* Whether a string that stays in the statement may read the clock. */
 bool sql_lift_reads_clock(const struct sql_lift *lift);
+
+/* Whether a comment after the last token may be left out. */
+bool sql_comment_is_idle(struct sql_token comment);
 
 /* The hole that became parameter `number` (from 1), or plan->holes. */
 uint32_t sql_lift_hole(const struct sql_plan *plan, unsigned long number);

@@ -22,12 +22,12 @@ enum sql_fill {
 struct sql_plan_hole {
 	uint16_t before; /* the bytes from the minus sign or the type's name to the literal, else 0 */
 	uint8_t fill;    /* enum sql_fill */
-	bool vetoed; /* for the owner of a copy: the server has shown that this literal must be kept after all */
+	bool vetoed;     /* for the owner of a copy: the server has shown that this literal must be kept after all */
 };
 
 struct sql_plan {
 	const char *refusal; /* a static text that says why the shape is never rewritten, or NULL */
-	bool has_parameters; /* it has $1 of its own, so nothing is lifted */
+	uint32_t parameters; /* the highest $n of its own. If it has any, nothing is lifted */
 	bool has_star;       /* its result columns may follow a table's */
 	bool writes_in_cte;
 	uint32_t holes;

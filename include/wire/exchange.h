@@ -18,15 +18,16 @@ struct statement;
 struct statement_name;
 
 enum owed_flag {
-	OWED_QUIET = 1 << 0,     /* the pooler's own request: only an error reaches the client */
-	OWED_ROWS_PASS = 1 << 1, /* an errand's rows and notices stream to the client instead of to the errand */
-	OWED_FAILED = 1 << 2,    /* the server answered with an error */
-	OWED_SKIPPED = 1 << 3,   /* the server never answered: an earlier error, or the connection was lost */
-	OWED_STARTED = 1 << 4,   /* some reply has arrived */
-	OWED_DEFINES = 1 << 5,   /* changes what `name` stands for */
-	OWED_PREPARES = 1 << 6,  /* prepares `statement` in the server's cache */
-	OWED_EVICTS = 1 << 7,    /* closes `statement` to make room there */
-	OWED_ENDS_TURN = 1 << 8, /* the last request of one client in a batch of clients */
+	OWED_QUIET = 1 << 0,       /* the pooler's own request: only an error reaches the client */
+	OWED_ROWS_PASS = 1 << 1,   /* an errand's rows and notices stream to the client instead of to the errand */
+	OWED_FAILED = 1 << 2,      /* the server answered with an error */
+	OWED_SKIPPED = 1 << 3,     /* the server never answered: an earlier error, or the connection was lost */
+	OWED_STARTED = 1 << 4,     /* some reply has arrived */
+	OWED_DEFINES = 1 << 5,     /* changes what `name` stands for */
+	OWED_PREPARES = 1 << 6,    /* prepares `statement` in the server's cache */
+	OWED_EVICTS = 1 << 7,      /* closes `statement` to make room there */
+	OWED_ENDS_TURN = 1 << 8,   /* the last request of one client in a batch of clients */
+	OWED_HEARS_ASYNC = 1 << 9, /* its errand sees a notification or ParameterStatus just before the client does */
 };
 
 struct owed {

@@ -8,7 +8,8 @@
 
 struct verdict {
 	UT_hash_handle hh;
-	uint64_t simple_calls, simple_time, prepared_calls, prepared_time;
+	uint64_t calls[2];
+	struct timing timing[2];
 	char texts[]; /* fingerprint, database, user, state and reason, which are the key, and then the query */
 };
 
@@ -20,17 +21,17 @@ struct survey {
 
 static struct verdict *verdict_for(struct survey *survey, const struct rewrite_row *row)
 {
-	const char *key[] = {row->database, row->user, row->state, row->reason ? row->reason : ""};
+	const char *key[] = {row->label->database, row->label->user, row->state, row->reason ? row->reason : ""};
 	struct buf *texts = &survey->texts;
 	struct verdict *verdict;
 
 	buf_clear(texts);
-	buf_printf(texts, FINGERPRINT_FORMAT "%c", row->fingerprint, 0);
+	buf_printf(texts, FINGERPRINT_FORMAT "%c", row->label->fingerprint, 0);
 	for (size_t i = 0; i < lengthof(key); i++)
 		buf_add(texts, key[i], strlen(key[i]) + 1);
 
 	size_t key_len = buf_len(texts);
-	buf_add(texts, row->query, strlen(row->query) + 1);
+	buf_add(texts, row->label->query, strlen(row->label->query) + 1);
 	if (texts->failed)
 		return NULL;
 	HASH_FIND(hh, survey->verdicts, buf_bytes(texts), key_len, verdict);
@@ -51,7 +52,7 @@ static void count_shape(const struct rewrite_row *row, void *arg)
 {
 	struct survey *survey = arg;
 
-	if (!showing_wants(survey->showing, row->fingerprint))
+	if (!showing_wants(survey->showing, row->label->fingerprint))
 		return;
 
 	struct verdict *verdict = verdict_for(survey, row);
@@ -59,10 +60,11 @@ static void count_shape(const struct rewrite_row *row, void *arg)
 		survey->showing->report.cells.failed = true;
 		return;
 	}
-	verdict->simple_calls += row->simple_calls;
-	verdict->simple_time += row->simple_time;
-	verdict->prepared_calls += row->prepared_calls;
-	verdict->prepared_time += row->prepared_time;
+	for (size_t way = 0; way < lengthof(row->calls); way++) {
+		verdict->calls[way] += row->calls[way];
+		verdict->timing[way].calls += row->timing[way].calls;
+		verdict->timing[way].time += row->timing[way].time;
+	}
 }
 
 static void survey_worker(struct worker *worker, void *survey)
@@ -89,9 +91,9 @@ static void add_verdict(struct report *report, const struct verdict *verdict)
 	report_text(report, text_after(reason));
 	report_text(report, state);
 	report_text(report, *reason ? reason : NULL);
-	report_mean(report, verdict->simple_time, verdict->simple_calls);
-	report_mean(report, verdict->prepared_time, verdict->prepared_calls);
-	REPORT_NUMBERS(report, verdict->simple_calls, verdict->prepared_calls);
+	report_mean(report, verdict->timing[false].time, verdict->timing[false].calls);
+	report_mean(report, verdict->timing[true].time, verdict->timing[true].calls);
+	REPORT_NUMBERS(report, verdict->calls[false], verdict->calls[true]);
 }
 
 void show_rewrites(struct showing *showing)

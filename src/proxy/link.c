@@ -123,14 +123,14 @@ void client_withdraw(struct client *client)
 	}
 
 	bool half_sent = client->passing && !client->dropping;
-	if (server->state == SERVER_ACTIVE && !client->replication && !half_sent && exchange_idle(&server->exchange) &&
-	    session_abandon(client)) {
+	if (server->state == SERVER_ACTIVE && !client->replication && !half_sent &&
+	    (exchange_idle(&server->exchange) || rewrite_only_proving(server)) && session_abandon(client)) {
 		client_release_server(client);
 		return;
 	}
 	/* Until the client's first request, only the pooler's own queries run there, and they may as well finish. */
-	bool harmless = server->state == SERVER_ACTIVE && !client->replication && !client->attached &&
-	                server->exchange.count;
+	bool harmless =
+		server->state == SERVER_ACTIVE && !client->replication && !client->attached && server->exchange.count;
 	server->torn = half_sent;
 	client_unlink(client);
 	if (harmless)

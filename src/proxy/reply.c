@@ -169,6 +169,8 @@ static void on_async(struct server *server, const struct message *message)
 	} else {
 		relay = !head || !(head->flags & OWED_QUIET);
 	}
+	if (relay && head && head->flags & OWED_HEARS_ASYNC && is_open(server))
+		head->errand->reply(head->errand, server, head, message);
 	if (relay && server->client && server->client->greeted)
 		send_to_client(server, message->start, message->size);
 }

@@ -13,16 +13,20 @@ static struct sql_token token_of(const struct sql_lift *lift, uint32_t hole)
 }
 
 /* A planner hint must stay, and so must bytes that the server may refuse as badly encoded. */
-static bool is_dropped(const struct sql_lift *lift, uint32_t hole)
+bool sql_comment_is_idle(struct sql_token comment)
 {
-	struct sql_token comment = token_of(lift, hole);
 	char bits = 0;
 
-	if (lift->plan->hole[hole].fill != SQL_FILL_DROP || (comment.len > 2 && comment.text[2] == '+'))
+	if (comment.len > 2 && comment.text[2] == '+')
 		return false;
 	for (size_t i = 0; i < comment.len; i++)
 		bits = (char)(bits | comment.text[i]);
 	return !(bits & 0x80);
+}
+
+static bool is_dropped(const struct sql_lift *lift, uint32_t hole)
+{
+	return lift->plan->hole[hole].fill == SQL_FILL_DROP && sql_comment_is_idle(token_of(lift, hole));
 }
 
 static unsigned base_of(struct sql_token number)
@@ -43,7 +47,7 @@ static enum type number_type(struct sql_token number, bool negative)
 		unsigned digit = (unsigned)(sql_is_digit(c) ? c - '0' : c - 'a' + 10);
 
 		if (c != '_' && (c == '.' || digit >= base || __builtin_mul_overflow(value, base, &value) ||
-				 __builtin_add_overflow(value, digit, &value)))
+		                 __builtin_add_overflow(value, digit, &value)))
 			return TYPE_NUMERIC;
 	}
 	if (value <= (uint64_t)INT32_MAX + negative)
@@ -128,7 +132,8 @@ bool sql_lift_values(const struct sql_lift *lift, struct buf *key, struct buf *v
 		if (!add_parameter(lift, hole, values))
 			return false;
 
-		/* The types differ in their low byte. A setting decides whether \' is allowed, so that is proved apart. */
+		/* The types differ in their low byte. A setting decides whether \' is allowed, so that is proved apart.
+		 */
 		enum type type = type_of(lift, hole);
 		buf_add(key, &(uint8_t){token.kind == SQL_ESCAPE_STRING && has(token, "\\'") ? 1 : (uint8_t)type}, 1);
 		lifted->count++;

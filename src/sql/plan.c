@@ -44,7 +44,7 @@ static void allow(struct position_visitor *visitor, json_int_t at, json_int_t ty
 	json_int_t start = type_at >= 0 ? type_at : at;
 	uint32_t hole = hole_from(b, start);
 
-	if (start < 0 || start > at || hole == b->plan->holes || b->plan->has_parameters)
+	if (start < 0 || start > at || hole == b->plan->holes || b->plan->parameters)
 		return;
 
 	/* A constant's place may be that of a keyword, or of a sign with more than spaces after it. */
@@ -97,6 +97,14 @@ static bool reads_own_text(struct sql_token token)
 	                    "pg_prepared_statements pg_prepared_statement pg_cursors pg_cursor");
 }
 
+static void note_parameter(struct sql_plan *plan, unsigned long number)
+{
+	if (!number || number > UINT16_MAX)
+		number = UINT16_MAX;
+	if (number > plan->parameters)
+		plan->parameters = (uint32_t)number;
+}
+
 /* What the tokens alone decide. Returns a refusal or NULL. */
 static const char *read_tokens(struct builder *b)
 {
@@ -109,7 +117,8 @@ static const char *read_tokens(struct builder *b)
 			return "nested too deeply";
 		if (reads_own_text(token))
 			return "can see its own text";
-		b->plan->has_parameters |= token.kind == SQL_PARAMETER;
+		if (token.kind == SQL_PARAMETER)
+			note_parameter(b->plan, strtoul(token.text + 1, NULL, 10));
 		b->plan->has_star |= sql_token_is(token, "table");
 		if (!sql_token_is(token, ";"))
 			last = token.text + token.len;

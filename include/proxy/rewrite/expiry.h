@@ -6,12 +6,18 @@
 #include "proxy/rewrite/variant.h"
 #include "proxy/server.h"
 
-/* The server's open transaction changes the schema, or is about to. */
-void expiry_begin_ddl(struct server *server);
+/* A request of this shape is about to be sent. */
+void expiry_on_request(struct server *server, const struct shape *shape);
 void expiry_on_complete(struct server *server, const struct owed *owed, const struct message *command_complete);
 /* The server is outside a transaction, or gone. */
 void expiry_on_idle(struct server *server);
+void expiry_on_unlink(struct server *server);
 
+/* As session_parse_context, for use together with expiry_session. */
+bool expiry_context(const struct client *client, uint64_t *context);
+/* 0, unless names may mean something in this server's session that the parse context does not show: it has temporary
+ * objects, or settings that are not tracked. Then it is a number for that session as it is now. */
+int64_t expiry_session(const struct server *server);
 usec_t expiry_last_ddl(const struct client *client);
 /* Whether DDL that is under way rules the variant out for now. */
 bool expiry_suspends(const struct client *client, const struct variant *variant);

@@ -6,10 +6,12 @@
 
 #include "proxy/request.h"
 #include "proxy/rewrite/variant.h"
+#include "wire/exchange.h"
 
 /* Queues a proof from the text of this Query. The variant must have its statement. */
 void proof_queue(struct client *client, struct variant *variant, const struct request *query);
 /* Sends the queued proofs. The client's server must owe nothing more, and be outside a transaction. */
 void proof_send(struct client *client);
+bool proof_owns(const struct owed *owed);
 /* Forgets those not yet sent. */
 void proof_forget(struct client *client);

@@ -1,16 +1,16 @@
 /* report.h: the data for SHOW REWRITES. Threads: each worker reports its own shapes. */
 #pragma once
 
-#include <stdint.h>
+#include "proxy/rewrite/watch.h"
+#include "stats/table.h"
 
-/* The texts last until the visitor returns. Times are totals in microseconds, over the calls that could be timed. */
+/* The texts last until the visitor returns. Arrays are indexed by `prepared`. */
 struct rewrite_row {
-	const char *database, *user;
-	uint64_t fingerprint;
-	const char *query;  /* normalised */
+	const struct query_label *label;
 	const char *state;  /* learning, prepared, refused, slower or excluded */
 	const char *reason; /* why it is not prepared, or NULL */
-	uint64_t simple_calls, simple_time, prepared_calls, prepared_time;
+	uint64_t calls[2];
+	struct timing timing[2]; /* of the calls that had a server to themselves */
 };
 
 /* Visits the calling worker's shapes that have repeated and been analysed. */

@@ -24,6 +24,7 @@ struct rewrite_shape {
 	uint32_t sightings;    /* that no variant has counted */
 	const char *reason;    /* why its latest query was not rewritten, or NULL if it could be */
 	bool refused;          /* and more sightings will not change that */
+	uint64_t calls[2];     /* as written, and prepared */
 	struct watch watch;
 };
 
@@ -31,8 +32,9 @@ struct rewrite_shape {
 struct variant_scope {
 	struct rewrite_shape *state;
 	uint64_t context;
+	int64_t session; /* see expiry_session */
 	uint32_t vetoes;
-	uint32_t protocol; /* the type of the client's message */
+	uint32_t is_query;
 };
 
 struct variant {
@@ -59,6 +61,14 @@ void rewrite_shape_adopt(struct rewrite_shape *state, const struct sql_plan *pla
 /* Keeps the literal of this hole in the text from now on. */
 void rewrite_shape_veto(struct rewrite_shape *state, uint32_t hole);
 void rewrite_shape_forgive(struct rewrite_shape *state);
+bool rewrite_shape_excluded(const struct rewrite_shape *state);
+
+static inline void rewrite_shape_note(struct rewrite_shape *state, const char *reason, bool refused)
+{
+	state->reason = reason;
+	state->refused = refused;
+}
+
 /* The calling worker's states, by `link`. */
 struct list *rewrite_shapes(void);
 

@@ -1,6 +1,7 @@
 #include "proxy/rewrite/expiry.h"
 
 #include "proxy/worker.h"
+#include "sql/effects.h"
 
 /* These bound the harm from DDL that the pooler does not see. */
 #define SHORT_LIFE USEC_PER_SEC
@@ -11,7 +12,7 @@ static struct database_rewrite *database_of(const struct shard *shard)
 	return &shard->pool->database->rewrite;
 }
 
-void expiry_begin_ddl(struct server *server)
+static void begin_ddl(struct server *server)
 {
 	if (server->rewrite.in_ddl)
 		return;
@@ -43,17 +44,25 @@ static bool tag_is(const struct message *command_complete, const char *tag)
 
 static bool settings_are_tracked(const struct shard *shard)
 {
-	return shard->settings.pool_mode != POOL_SESSION && shard->settings.session_state == SESSION_STATE_REPLAY;
+	return shard->settings.pool_mode != POOL_SESSION && shard->settings.session_state != SESSION_STATE_IGNORE;
+}
+
+void expiry_on_request(struct server *server, const struct shape *shape)
+{
+	if (shape->class.may_be_ddl)
+		begin_ddl(server);
+	if (shape->effects & (SQL_EFFECT_SETTING | SQL_EFFECT_RESET) && !settings_are_tracked(server->shard))
+		server->rewrite.changes_settings = true;
 }
 
 void expiry_on_complete(struct server *server, const struct owed *owed, const struct message *command_complete)
 {
-	if (owed->shape && owed->shape->class.may_be_ddl)
-		expiry_begin_ddl(server);
+	if (owed->shape)
+		expiry_on_request(server, owed->shape);
 	if (tag_has_count(command_complete))
 		return;
 	if (tag_in(command_complete, "create alter drop do import") || tag_is(command_complete, "COMMIT PREPARED"))
-		expiry_begin_ddl(server);
+		begin_ddl(server);
 	else if (!settings_are_tracked(server->shard) && tag_in(command_complete, "set reset discard"))
 		server->rewrite.changes_settings = true;
 }
@@ -76,6 +85,29 @@ void expiry_on_idle(struct server *server)
 	own->in_ddl = NULL;
 }
 
+void expiry_on_unlink(struct server *server)
+{
+	if (server->rewrite.settings_at && server->needs_reset)
+		server->rewrite.settings_at = clock_now();
+}
+
+bool expiry_context(const struct client *client, uint64_t *context)
+{
+	const struct server_rewrite *server = &client->server->rewrite;
+
+	/* Where settings are not tracked, nothing settles a doubt. The time of the change tells sessions apart. */
+	return (session_parse_context(client, context) ||
+	        (server->settings_at && !settings_are_tracked(client->shard))) &&
+	       !server->changes_settings;
+}
+
+int64_t expiry_session(const struct server *server)
+{
+	if (server->rewrite.settings_at)
+		return server->rewrite.settings_at;
+	return server->session.pinned & SQL_EFFECT_TEMP ? -(int64_t)server->id : 0;
+}
+
 usec_t expiry_last_ddl(const struct client *client)
 {
 	return atomic_load(&database_of(client->shard)->ddl_at);
@@ -91,7 +123,7 @@ bool expiry_suspends(const struct client *client, const struct variant *variant)
 {
 	const struct server_rewrite *server = &client->server->rewrite;
 
-	return server->in_ddl || server->changes_settings ||
+	return server->in_ddl ||
 	       ((variant->inferred || in_transaction(client)) && atomic_load(&database_of(client->shard)->ddl_running));
 }
 

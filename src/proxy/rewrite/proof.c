@@ -1,6 +1,7 @@
 #include "proxy/rewrite/proof.h"
 
 #include "proxy/errand.h"
+#include "proxy/rewrite/expiry.h"
 #include "proxy/server.h"
 #include "proxy/worker.h"
 #include "sql/lift.h"
@@ -9,8 +10,8 @@
 #define NAME STATEMENT_PREFIX "PROOF"
 
 enum { QUEUED_MAX = 32, FIRST_USER_OID = 10000 };
-enum { OID_UNKNOWN = 705, OID_INTERVAL = 1186, OID_INTERVAL_ARRAY = 1187, OID_VOID = 2278 };
-enum step { STEP_ORIGINAL = 1, STEP_REWRITTEN, STEP_TYPES };
+enum { OID_INTERVAL = 1186, OID_INTERVAL_ARRAY = 1187, OID_VOID = 2278 };
+enum step { STEP_PATIENCE = 1, STEP_ORIGINAL, STEP_REWRITTEN, STEP_TYPES };
 
 struct proof {
 	struct errand errand;
@@ -158,7 +159,7 @@ static void on_reply(struct errand *errand, struct server *server, struct owed *
 		on_columns(proof, owed->marks, message);
 	else if (message->type == 't' && owed->marks == STEP_REWRITTEN)
 		buf_add(&proof->types, message->start + MESSAGE_HEADER, message->size - MESSAGE_HEADER);
-	else if (message->type == 'D')
+	else if (message->type == 'D' && owed->marks == STEP_TYPES)
 		on_catalog_row(proof, message);
 }
 
@@ -188,6 +189,15 @@ static void send_parse(struct proof *proof, struct server *server, enum step ste
 	build_target(expect(proof, server, 'D', step), 'D', 'S', NAME);
 }
 
+static void send_query(struct proof *proof, struct server *server, enum step step, const void *body, size_t len)
+{
+	static const char bind[] = NAME "\0" NAME "\0\0\0\0\0\0", execute[] = NAME "\0\0\0\0";
+
+	send_parse(proof, server, step, body, len);
+	send_body(expect(proof, server, 'B', step), 'B', bind, sizeof bind);
+	send_body(expect(proof, server, 'E', step), 'E', execute, sizeof execute);
+}
+
 /* The proof may be finished, and freed, inside the last call. */
 static void send_sync(struct proof *proof, struct server *server, enum step step)
 {
@@ -212,13 +222,8 @@ static void ask_catalog(struct proof *proof, struct server *server)
 	buf_add(&sql, "\0\0", 3);
 	proof->asked_catalog = true;
 	proof->settled = sql.failed;
-	if (!sql.failed) {
-		static const char bind[] = NAME "\0" NAME "\0\0\0\0\0\0", execute[] = NAME "\0\0\0\0";
-
-		send_parse(proof, server, STEP_TYPES, buf_bytes(&sql), buf_len(&sql));
-		send_body(expect(proof, server, 'B', STEP_TYPES), 'B', bind, sizeof bind);
-		send_body(expect(proof, server, 'E', STEP_TYPES), 'E', execute, sizeof execute);
-	}
+	if (!sql.failed)
+		send_query(proof, server, STEP_TYPES, buf_bytes(&sql), buf_len(&sql));
 	buf_free(&sql);
 	send_sync(proof, server, STEP_TYPES);
 }
@@ -232,7 +237,7 @@ static bool check_types(struct proof *proof)
 	for (unsigned n = count_of(declared_types(proof)); n > 0; n--) {
 		uint32_t type = described_type(proof, n);
 
-		if (!type || type == OID_UNKNOWN || type == OID_VOID || type == OID_INTERVAL ||
+		if (!type || type == SQL_OID_UNKNOWN || type == OID_VOID || type == OID_INTERVAL ||
 		    type == OID_INTERVAL_ARRAY)
 			veto(proof, n);
 		foreign |= type >= FIRST_USER_OID;
@@ -295,23 +300,32 @@ static struct proof *take_next(struct client *client)
 
 void proof_send(struct client *client)
 {
+	/* Parsing takes locks on tables, and the client's next query would wait behind a proof that waits for one. */
+	static const char patience[] = "SELECT pg_catalog.set_config('lock_timeout', '50ms', true)\0\0";
 	struct server *server = client->server;
 	uint64_t context;
-	bool settled = session_parse_context(client, &context);
+	bool settled = expiry_context(client, &context);
 
 	for (struct proof *proof; (proof = take_next(client));) {
 		const struct statement *statement = proof->variant->statement;
 
-		if (!settled || context != statement->context || proof->original.failed) {
+		if (!settled || context != statement->context ||
+		    variant_scope(proof->variant).session != expiry_session(server) || proof->original.failed) {
 			proof_free(proof);
 			continue;
 		}
 		proof->sent = clock_now();
+		send_query(proof, server, STEP_PATIENCE, patience, sizeof patience);
 		send_parse(proof, server, STEP_ORIGINAL, buf_bytes(&proof->original), buf_len(&proof->original));
 		send_parse(proof, server, STEP_REWRITTEN, statement->body, statement->len);
 		buf_free(&proof->original);
 		send_sync(proof, server, STEP_REWRITTEN);
 	}
+}
+
+bool proof_owns(const struct owed *owed)
+{
+	return owed->errand && owed->errand->reply == on_reply;
 }
 
 void proof_forget(struct client *client)

@@ -1,29 +1,234 @@
+/* Decides, for each request, whether it goes as it was written. */
 #include "proxy/rewrite.h"
 
+#include "proxy/rewrite/attempt.h"
 #include "proxy/rewrite/expiry.h"
+#include "proxy/rewrite/learn.h"
 #include "proxy/rewrite/proof.h"
+#include "proxy/session/work.h"
+#include "proxy/worker.h"
+
+enum {
+	TEXT_MAX = 32 * 1024 - 1, /* the longest that a worker scans itself */
+	EVICTION_ODDS = 32,
+	FIRST_VERSION_WITH_NEW_NUMBERS = 16,
+};
+
+/* Whether the server's transaction status is the one that the request will meet. */
+static bool status_is_known(const struct client *client)
+{
+	const struct exchange *x = &client->server->exchange;
+
+	if (x->unsynced || x->spare)
+		return false;
+	for (uint32_t i = 0; !client->riding && i < x->count; i++) {
+		const struct owed *owed = exchange_at(x, i);
+
+		if (!owed->errand || !(proof_owns(owed) || errand_restores(owed->errand)))
+			return false;
+	}
+	return true;
+}
+
+/* Why this client's request cannot be rewritten at this moment, or NULL. */
+static const char *obstacle(const struct sighting *sighting)
+{
+	const struct client *client = sighting->client;
+	uint8_t status = client->server->exchange.status;
+
+	if (!status_is_known(client))
+		return "it is sent in a pipeline";
+	if (status == 'E' || (status == 'T' && client->shard->settings.auto_prepare != AUTO_PREPARE_ALWAYS))
+		return "it runs in a transaction block";
+	return sighting->request->text_len > TEXT_MAX ? "too long" : NULL;
+}
+
+/* With more statements in use than a server may keep, each would push out one that is about to be needed. So a full
+ * cache takes in only a few, and those that are used most get in first. */
+static bool has_room(struct server *server, const struct statement *statement)
+{
+	return server->statements.count < (uint32_t)worker_settings()->max_prepared_statements ||
+	       statement_cache_find(&server->statements, statement) || learn_is_forced() ||
+	       ++server->rewrite.turned_away % EVICTION_ODDS == 0;
+}
+
+static enum readiness launch(struct sighting *sighting, struct attempt_order *order)
+{
+	struct client *client = sighting->client;
+	enum readiness readiness = learn_variant(sighting);
+	bool runs = !order->batch || order->batch->executes;
+
+	if (readiness != READY)
+		return readiness;
+	rewrite_shape_note(sighting->state, NULL, false);
+	order->variant = sighting->variant;
+	if (expiry_suspends(client, order->variant) || !has_room(client->server, order->variant->statement) ||
+	    (runs && !client->server->exchange.count && !learn_is_forced() &&
+	     watch_wants_simple(&sighting->state->watch)))
+		return NOT_READY;
+	order->since = expiry_since(client, order->variant);
+	return attempt_send(client, sighting->request, order) ? READY : NOT_READY;
+}
+
+static enum readiness decline(const struct sighting *sighting, const char *reason)
+{
+	rewrite_shape_note(sighting->state, reason, true);
+	return NOT_READY;
+}
+
+static bool reads_new_numbers(const struct server *server)
+{
+	const char *version = params_get(server->session.reported, "server_version");
+
+	return version && strtol(version, NULL, 10) >= FIRST_VERSION_WITH_NEW_NUMBERS;
+}
+
+static enum readiness try_query(struct sighting *sighting)
+{
+	const struct request *query = sighting->request;
+	const struct sql_plan *plan = sighting->state->plan;
+
+	if (buf_len(&sighting->client->conn.in) != query->message.size)
+		return decline(sighting, "it is sent in a pipeline");
+	if (plan->parameters || !query->scan)
+		return decline(sighting, "it has parameters but no values");
+
+	struct sql_lift lift = {plan, query->scan->spans, query->text, query->text_len, query->shape->dialect};
+	struct sql_lifted lifted;
+	struct buf values = {0};
+	enum readiness readiness;
+	if (sql_lift_values(&lift, &sighting->key, &values, &lifted) &&
+	    (!lifted.new_numbers || reads_new_numbers(sighting->client->server))) {
+		sighting->lift = &lift;
+		sighting->inferred = lifted.inferred;
+		readiness = launch(sighting, &(struct attempt_order){.values = &values, .count = lifted.count});
+		sighting->lift = NULL;
+	} else {
+		readiness = decline(sighting, "only the server can read one of its literals");
+	}
+	buf_free(&values);
+	return readiness;
+}
+
+static enum readiness try_unnamed(struct sighting *sighting, const struct unnamed_batch *batch)
+{
+	unnamed_statement(batch, sighting->client, sighting->request, &sighting->key);
+	sighting->inferred = unnamed_infers(batch, sighting->state->plan->parameters);
+	return launch(sighting, &(struct attempt_order){.batch = batch});
+}
+
+/* `batch` is NULL for a Query. READY means that the request has been sent in its rewritten form. */
+static enum readiness try_request(struct sighting *sighting, const struct unnamed_batch *batch)
+{
+	enum readiness readiness = learn_shape(sighting);
+
+	if (readiness != READY)
+		return readiness;
+
+	const char *reason = obstacle(sighting);
+	if (reason)
+		return decline(sighting, reason);
+	if (!learn_scope(sighting))
+		readiness = decline(sighting, "its session is changing");
+	else
+		readiness = batch ? try_unnamed(sighting, batch) : try_query(sighting);
+	buf_free(&sighting->key);
+	return readiness;
+}
+
+static void stop_timing(struct client *client)
+{
+	shape_drop(client->rewrite.timed);
+	client->rewrite.timed = NULL;
+}
+
+static void count_as_written(struct client *client, struct rewrite_shape *state)
+{
+	struct server *server = client->server;
+
+	state->calls[false]++;
+	if (server->exchange.count || server->exchange.unsynced)
+		return;
+	stop_timing(client);
+	client->rewrite.timed = shape_hold(state->shape);
+	server->rewrite.timed_since = worker_now();
+}
 
 enum verdict rewrite_request(struct client *client, struct request *request)
 {
-	(void)client, (void)request;
+	struct client_rewrite *own = &client->rewrite;
+	struct sighting sighting = {.client = client, .request = request, .waits = own->waits};
+	struct unnamed_batch batch;
+	bool is_query = request->message.type == 'Q', retrying = own->retrying;
+	enum readiness readiness = NOT_READY;
+
+	own->retrying = false;
+	own->waits = 0;
+	if (!request->shape)
+		return REQUEST_FORWARD;
+	expiry_on_request(client->server, request->shape);
+	/* A Bind that follows its Parse has been judged with it. */
+	if (!is_query && (client->server->exchange.unsynced || !unnamed_batch_read(&batch, client, request)))
+		return REQUEST_FORWARD;
+	if (retrying)
+		sighting.state = request->shape->rewrite;
+	else
+		readiness = try_request(&sighting, is_query ? NULL : &batch);
+	if (readiness == READY_SOON)
+		own->waits = (uint8_t)(sighting.waits + 1);
+	if (readiness != NOT_READY)
+		return REQUEST_WAIT;
+	if (sighting.state && (is_query || batch.executes))
+		count_as_written(client, sighting.state);
 	return REQUEST_FORWARD;
 }
 
 void rewrite_unlink(struct client *client)
 {
-	proof_forget(client);
+	attempt_abandon(client);
+	expiry_on_unlink(client->server);
+	rewrite_client_free(client);
+}
+
+static void on_ready(struct server *server, struct client *client)
+{
+	const struct exchange *x = &server->exchange;
+	struct shape *timed = client->rewrite.timed;
+
+	if (timed) {
+		watch_record(&timed->rewrite->watch, false, worker_now() - server->rewrite.timed_since, worker_now());
+		stop_timing(client);
+	}
+	if (client->rewrite.proofs && x->status == 'I' && x->count == 1 && !x->unsynced && !x->spare &&
+	    !server->batched && !client->passing)
+		proof_send(client);
 }
 
 void rewrite_reply(struct server *server, const struct owed *owed, const struct message *message)
 {
-	if (message->type == 'C')
+	if (message->type == 'C') {
 		expiry_on_complete(server, owed, message);
-	else if (server->exchange.status == 'I')
+		return;
+	}
+	if (server->exchange.status == 'I')
 		expiry_on_idle(server);
+	if (server->client)
+		on_ready(server, server->client);
+}
+
+bool rewrite_only_proving(const struct server *server)
+{
+	const struct exchange *x = &server->exchange;
+
+	for (uint32_t i = 0; i < x->count; i++)
+		if (!proof_owns(exchange_at(x, i)))
+			return false;
+	return x->count && x->status == 'I' && !x->unsynced;
 }
 
 void rewrite_client_free(struct client *client)
 {
+	stop_timing(client);
 	proof_forget(client);
 }
 

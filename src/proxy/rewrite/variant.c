@@ -38,6 +38,7 @@ struct rewrite_shape *rewrite_shape_get(struct shape *shape)
 	state->shape = shape;
 	state->table = own_table();
 	state->sightings = shape->reused;
+	state->reason = "it has not been seen often enough";
 	list_init(&state->variants);
 	list_append(&state->table->states, &state->link);
 	return shape->rewrite = state;
@@ -62,6 +63,13 @@ void rewrite_shape_forgive(struct rewrite_shape *state)
 		state->plan->hole[hole].vetoed = false;
 	state->vetoes++;
 	state->vetoed_at = 0;
+}
+
+bool rewrite_shape_excluded(const struct rewrite_shape *state)
+{
+	const struct identity *identity = state->shape->identity;
+
+	return identity && config_excludes_fingerprint(this_worker->config, identity->label.fingerprint);
 }
 
 static size_t variant_bytes(const struct variant *variant)
@@ -153,8 +161,8 @@ bool variant_define(struct variant *variant, const struct buf *body)
 
 void variant_refuse(struct variant *variant, const char *reason)
 {
-	variant->refusal = variant->state->reason = reason;
-	variant->state->refused = true;
+	variant->refusal = reason;
+	rewrite_shape_note(variant->state, reason, true);
 	variant->refused_at = worker_now();
 	variant->proved = 0;
 }

@@ -1,0 +1,24 @@
+/* unnamed.h: recognises a driver's use of the unnamed statement. Threads: the client's worker. */
+#pragma once
+
+#include "base/buf.h"
+#include "proxy/request.h"
+
+/* Messages that use only the unnamed statement and portal: [Parse] [Describe] [Bind [Describe] Execute] Sync.
+ * It borrows from the client's input and from its unnamed statement. */
+struct unnamed_batch {
+	const char *text; /* of the statement */
+	size_t text_len;
+	struct reader types;     /* of the statement, with their count */
+	struct reader arguments; /* of Bind, after the two names */
+	size_t size;             /* of all the messages */
+	bool parses, describes_statement, executes, describes_portal;
+};
+
+/* Whether the client's input is exactly one such batch, starting with this request. */
+bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client, const struct request *request);
+/* Appends the part of Parse after the name, without a comment at the end that makes no difference. */
+void unnamed_statement(const struct unnamed_batch *batch, struct client *client, const struct request *request,
+                       struct buf *body);
+/* Whether the server has to choose a type for one of so many parameters. */
+bool unnamed_infers(const struct unnamed_batch *batch, uint32_t parameters);

@@ -1,0 +1,89 @@
+#include "proxy/rewrite/unnamed.h"
+
+#include "proxy/client.h"
+#include "proxy/tally/shape.h"
+#include "proxy/worker.h"
+#include "sql/lift.h"
+
+enum { BATCH_MAX = 64 * 1024 };
+
+/* The message after those that the batch has so far; its type is 0 if it is not there, or is malformed. */
+static struct request next_of(const struct unnamed_batch *batch, const struct buf *in)
+{
+	struct request next = {0};
+
+	if (message_frame(&next.message, buf_bytes(in) + batch->size, buf_len(in) - batch->size,
+	                  (uint32_t)worker_settings()->max_packet_size) != FRAME_WHOLE ||
+	    !request_parse(&next))
+		next.message.type = 0;
+	return next;
+}
+
+/* Takes `next` into the batch if it is of this type, and names nothing. `kind` is that of a Describe, else 0. */
+static bool take(struct unnamed_batch *batch, const struct buf *in, struct request *next, uint8_t type, uint8_t kind)
+{
+	if (next->message.type != type || (next->name && *next->name) || (next->portal && *next->portal) ||
+	    (kind && next->message.start[MESSAGE_HEADER] != kind))
+		return false;
+	batch->size += next->message.size;
+	*next = next_of(batch, in);
+	return true;
+}
+
+static bool take_run(struct unnamed_batch *batch, const struct buf *in, struct request *next)
+{
+	batch->describes_portal = take(batch, in, next, 'D', 'P');
+	read_bytes(&batch->arguments, 2);
+	return next->message.type == 'E' && !load_u32(next->message.start + next->message.size - sizeof(uint32_t)) &&
+	       take(batch, in, next, 'E', 0);
+}
+
+bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client, const struct request *request)
+{
+	const struct buf *in = &client->conn.in;
+	struct request next = *request;
+
+	if (!request->text || buf_len(in) > BATCH_MAX)
+		return false;
+	*batch = (struct unnamed_batch){.text = request->text, .text_len = request->text_len};
+	batch->types.pos = (const uint8_t *)request->text + request->text_len + 1;
+	batch->types.left =
+		sizeof(uint16_t) + sizeof(uint32_t) * (size_t)(batch->types.pos[0] << 8 | batch->types.pos[1]);
+	batch->parses = take(batch, in, &next, 'P', 0);
+	batch->describes_statement = take(batch, in, &next, 'D', 'S');
+	if (next.message.type == 'B')
+		batch->arguments = message_body(&next.message);
+	batch->executes = take(batch, in, &next, 'B', 0);
+	return (batch->executes ? take_run(batch, in, &next) : batch->describes_statement) &&
+	       take(batch, in, &next, 'S', 0) && batch->size == buf_len(in);
+}
+
+void unnamed_statement(const struct unnamed_batch *batch, struct client *client, const struct request *request,
+                       struct buf *body)
+{
+	struct request inspected = *request;
+	struct sql_span comment = {0};
+
+	/* A Bind comes without a scan. Its text is short, so it is inspected here and now. */
+	if (request->shape->commented && (inspected.scan || tally_inspect(client, &inspected)) && inspected.scan &&
+	    inspected.shape == request->shape)
+		comment = inspected.scan->trailing_comment;
+	if (!sql_comment_is_idle(sql_span_token(batch->text, comment)))
+		comment.len = 0;
+	buf_add(body, batch->text, comment.start);
+	buf_add(body, batch->text + comment.start + comment.len, batch->text_len + 1 - comment.start - comment.len);
+	buf_add(body, batch->types.pos, batch->types.left);
+}
+
+bool unnamed_infers(const struct unnamed_batch *batch, uint32_t parameters)
+{
+	struct reader types = batch->types;
+	bool infers = read_u16(&types) < parameters;
+
+	while (types.left) {
+		uint32_t type = read_u32(&types);
+
+		infers |= !type || type == SQL_OID_UNKNOWN;
+	}
+	return infers;
+}
