@@ -2,7 +2,7 @@
  * For each message of a linked client the core calls, in this order:
  *   tally_inspect    Query and Parse: what the text is
  *   session_attach   the first message after a checkout
- *   session_request  where the shape has session effects, or the session code is watching
+ *   session_request  where the shape has session effects, the session code is watching, or SQL PREPARE has made names
  *   rewrite_request  Query and unnamed Parse, where auto_prepare is on
  * and then forwards it. A message that was told to wait goes through all of these again. */
 #pragma once

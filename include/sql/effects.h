@@ -30,6 +30,7 @@ enum sql_action {
 	SQL_SET_LOCAL,    /* so it may, until the transaction ends */
 	SQL_SET_BUILTIN,  /* any setting that pg_settings lists may get a new value */
 	SQL_SET_COMPUTED, /* so may a setting whose name the text does not give */
+	SQL_DYNAMIC,      /* runs SQL that is put together at run time */
 	SQL_RESET,        /* `name` goes back to its default */
 	SQL_RESET_LOCAL,  /* so it does, until the transaction ends */
 	SQL_RESET_ALL,

@@ -224,7 +224,8 @@ bool request_forward(struct client *client, struct request *request)
 			return false;
 		client->attached = true;
 	}
-	if (has_effects || client->session.watching)
+	if (has_effects || client->session.watching ||
+	    (request->name && (client->session.statements || client->server->session.statements)))
 		verdict = session_request(client, request);
 	if (verdict == REQUEST_FORWARD && may_be_rewritten(client, request))
 		verdict = rewrite_request(client, request);

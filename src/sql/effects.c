@@ -26,6 +26,7 @@ static void emit(struct walk *walk, struct sql_effect effect)
 		[SQL_SET_LOCAL] = SQL_EFFECT_SETTING,
 		[SQL_SET_BUILTIN] = SQL_EFFECT_SETTING,
 		[SQL_SET_COMPUTED] = SQL_EFFECT_SETTING,
+		[SQL_DYNAMIC] = SQL_EFFECT_SETTING,
 		[SQL_RESET] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET,
 		[SQL_RESET_LOCAL] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET,
 		[SQL_RESET_ALL] = SQL_EFFECT_SETTING | SQL_EFFECT_RESET,
@@ -435,6 +436,7 @@ static void read_body(struct walk *walk, struct sql_lexer lexer, struct body *bo
 		if (walk->nesting && sql_token_is(token, "execute")) {
 			struct sql_lexer ahead = lexer;
 
+			emit_possible(walk, SQL_DYNAMIC, NULL);
 			take_keywords(&ahead, "format", "(");
 			if (sql_is_string(peek(ahead).kind))
 				read_nested(walk, peek(ahead));

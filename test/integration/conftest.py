@@ -99,6 +99,12 @@ def cleanup():
 
 
 @pytest.fixture
+def wire(cleanup):
+    """wire(pooler, user=...) is a raw protocol client that is closed after the test."""
+    return lambda endpoint, **given: cleanup.enter_context(endpoint.wire(**given))
+
+
+@pytest.fixture
 def make_cluster(scratch, ca, cleanup):
     """make_cluster(bindir=None, primary=None, hba=..., **settings) starts a private cluster, or a standby."""
     def make(bindir=None, **options):

@@ -11,9 +11,9 @@ static const struct sql_dialect plain;
 
 static void describe(void *context, const struct sql_effect *effect)
 {
-	static const char *const actions[] = {
-		"set",     "local",   "builtin",    "computed",       "reset", "reset-local", "reset-all", "discard",
-		"prepare", "execute", "deallocate", "deallocate-all", "hold",  "release"};
+	static const char *const actions[] = {"set",     "local",       "builtin",        "computed", "dynamic",
+	                                      "reset",   "reset-local", "reset-all",      "discard",  "prepare",
+	                                      "execute", "deallocate",  "deallocate-all", "hold",     "release"};
 	static const char *const held[] = {"temp", "listen", "lock", "cursor"};
 	struct buf *out = context;
 
@@ -84,7 +84,7 @@ static const char *const examples[][2] = {
 	{"create rule r as on insert to t do (select 1; select 2); reset a.b", "1:reset(a.b)"},
 	{"do $$ begin if true then set a.b = 1; end if; perform set_config('c.d', '', false); update t set a = 1; "
          "execute format('set e.f = %L', 1); execute q; create temp table t(); end $$; listen a",
-         "0:builtin 0:set(a.b) 0:set(c.d) 0:set(e.f) 0:hold(temp) 1:hold(listen)"},
+         "0:builtin 0:set(a.b) 0:set(c.d) 0:dynamic 0:set(e.f) 0:dynamic 0:hold(temp) 1:hold(listen)"},
 };
 
 static void test_examples(void **state)
@@ -96,7 +96,8 @@ static void test_examples(void **state)
 
 		sql_effects_visit(text, strlen(text), plain, &(struct sql_visitor){describe, bound, &found, false});
 		assert_string_equal(buf_string(&found), examples[i][1]);
-		assert_int_equal((sql_effects(text, strlen(text), plain) & ~SQL_EFFECT_CREATE) != 0, buf_len(&found) != 0);
+		assert_int_equal((sql_effects(text, strlen(text), plain) & ~SQL_EFFECT_CREATE) != 0,
+		                 buf_len(&found) != 0);
 		buf_free(&found);
 	}
 }

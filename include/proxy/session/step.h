@@ -33,6 +33,7 @@ struct step {
 	uint32_t next;       /* the first move not yet completed */
 	uint32_t completed;  /* CommandComplete messages so far */
 	uint32_t owed;       /* requests not yet finished */
+	bool premature;      /* it relies on a Parse or Close that has not been answered */
 	bool failed;         /* memory ran out */
 	bool discards;       /* the request is the Query DISCARD ALL */
 };
@@ -49,5 +50,7 @@ bool owed_discards(const struct owed *owed);
 
 /* plan.c: adds what an effect needs. `acts` is false for a Parse or Bind. */
 void plan_effect(struct step *step, struct client *client, const struct sql_effect *effect, bool acts);
+/* The request is the Close of a name that PREPARE may have defined. */
+void plan_close(struct step *step, const char *name);
 /* The PREPARE, or the text of the Parse, that a name stands for at this point of the request, or NULL. */
 const struct statement *plan_definition(const struct step *step, const struct client *client, const char *name);

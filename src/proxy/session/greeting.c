@@ -20,8 +20,7 @@ static bool replays(const struct client *client, const char *name, bool in_optio
 	const struct config_database *entry = config_find_database(config, client->database->name);
 	struct pool_settings settings;
 
-	if (client->is_console || name_list_has_nocase(ignored, name) ||
-	    (in_options && name_list_has_nocase(ignored, "options")))
+	if (name_list_has_nocase(ignored, name) || (in_options && name_list_has_nocase(ignored, "options")))
 		return false;
 	config_resolve(config, client->database->name, entry && entry->user ? entry->user : client->user->name,
 	               &settings);
@@ -40,6 +39,8 @@ enum startup_result session_startup(struct client *client, const char *name, con
 		client->session.named = true;
 		return STARTUP_ACCEPTED;
 	}
+	if (client->is_console)
+		return STARTUP_ACCEPTED;
 	if (!setting_is_tracked(folded) && !replays(client, folded, in_options))
 		return STARTUP_NOT_TRACKED;
 	/* At startup the server lets the user's name override this one. */

@@ -12,6 +12,7 @@ struct reading {
 	struct step *step;
 	const char *unreplayable; /* the first thing found that cannot follow the client */
 	bool in_definition;       /* the text being read is the PREPARE of a statement that is executed */
+	bool by_name;             /* see names_sql_statement */
 	bool acts_later;          /* a Bind whose Execute must be read too */
 };
 
@@ -128,6 +129,9 @@ static void note(struct reading *reading, const struct sql_effect *effect)
 	case SQL_SET_COMPUTED:
 		note_computed(reading);
 		break;
+	case SQL_DYNAMIC:
+		reading->client->server->session.tainted = true;
+		break;
 	case SQL_RESET:
 		note_reset(reading, effect->name);
 		break;
@@ -191,6 +195,8 @@ static void visit(void *context, const struct sql_effect *effect)
 	reading->acts_later |= type == 'B' && effect->certain;
 	if (!reading->in_definition)
 		plan_effect(reading->step, reading->client, effect, acts);
+	/* The columns of a parsed EXECUTE are those of this client's statement, so the Parse cannot be shared. */
+	reading->work->doubt |= effect->action == SQL_EXECUTE && !acts;
 	/* An untracked statement's text is seen only here. */
 	if (type == 'P' && follows && effect->action == SQL_SET && reading->request->name[0])
 		note_set(reading, effect->name, CANDIDATE_POSSIBLE);
@@ -245,12 +251,20 @@ static enum verdict read_request(struct reading *reading, const char *text, size
 	}
 	if (text)
 		sql_effects_visit(text, len, params_dialect(client->session.params), &visitor);
+	else if (reading->by_name && type == 'C')
+		plan_close(reading->step, request->name);
+	else if (reading->by_name)
+		visit(reading, &(struct sql_effect){.action = SQL_EXECUTE, .name = request->name});
 	else
 		note_unread(reading, effects);
 	if ((effects & SQL_EFFECT_BLOCK) && type != 'P' && pins(client))
 		reading->work->suspected = SQL_EFFECTS_HELD;
 	if ((effects & SQL_EFFECT_CREATE) && type != 'P')
 		reading->work->suspected |= SQL_EFFECT_TEMP;
+	if (reading->step->premature && client_await_replies(client)) {
+		step_free(reading->step);
+		return REQUEST_WAIT;
+	}
 	if (reading->step->refusal)
 		return refuse(reading, reading->step->refusal, "");
 	if (reading->unreplayable && shares_server(client)) {
@@ -303,6 +317,36 @@ static uint16_t effects_of(const struct client *client, const struct request *re
 	return effects == SQL_EFFECT_RELEASE && !client->server->session.pinned ? 0 : effects;
 }
 
+static bool targets_statement(const struct request *request)
+{
+	uint8_t type = request->message.type;
+
+	return type == 'B' || ((type == 'D' || type == 'C') && request->message.start[MESSAGE_HEADER] == 'S');
+}
+
+/* PREPARE and Parse share their names, so a Bind, Describe or Close can reach what any client has prepared in SQL. */
+static bool names_sql_statement(const struct client *client, const struct request *request)
+{
+	const struct server_session *server = &client->server->session;
+
+	return targets_statement(request) && *request->name && !prepared_lookup(client, request->name) &&
+	       (sql_statement_find(client->session.statements, request->name) ||
+	        sql_statement_find(server->statements, request->name) ||
+	        (server->work && !list_empty(&server->work->steps)));
+}
+
+/* The text of the statement that a Describe names, if it may be an EXECUTE. */
+static const char *described_execute(const struct client *client, const struct request *request)
+{
+	const struct definition *parsed = request->message.type == 'D' && targets_statement(request)
+	                                          ? prepared_lookup(client, request->name)
+	                                          : NULL;
+
+	return parsed && parsed->statement && (shape_effects(parsed->shape) & SQL_EFFECT_PREPARED)
+	               ? (const char *)parsed->statement->body
+	               : NULL;
+}
+
 enum verdict session_request(struct client *client, struct request *request)
 {
 	struct session_work *work = client->server->session.work;
@@ -312,11 +356,15 @@ enum verdict session_request(struct client *client, struct request *request)
 
 	if (work && type == 'E')
 		HASH_FIND_STR(work->portals, request->portal, portal);
-	if (portal)
-		effects = SQL_EFFECT_SETTING;
+
+	const char *stored = portal ? portal->text : described_execute(client, request);
+	bool by_name = names_sql_statement(client, request);
+	if (stored || by_name)
+		effects = SQL_EFFECT_PREPARED;
 	if (must_wait(client, type, effects) && client_await_replies(client))
 		return REQUEST_WAIT;
-	/* A rollback changes the dialect back, so where the work ends with the transaction, the barrier lasts as long. */
+	/* A rollback changes the dialect back, so where the work ends with the transaction, the barrier lasts as long.
+	 */
 	if (work && (type == 'Q' || type == 'P') && !shares_server(client))
 		work->barrier = false;
 	if (work && type == 'B' && !effects)
@@ -324,13 +372,14 @@ enum verdict session_request(struct client *client, struct request *request)
 	if (!effects)
 		return REQUEST_FORWARD;
 
-	struct reading reading = {.client = client, .work = work_begin(client->server), .request = request};
+	struct reading reading = {
+		.client = client, .work = work_begin(client->server), .request = request, .by_name = by_name};
 	if (!reading.work) {
 		session_out_of_memory(client->server);
 		return REQUEST_TAKEN;
 	}
-	if (portal)
-		return read_request(&reading, portal->text, strlen(portal->text), effects);
+	if (stored)
+		return read_request(&reading, stored, strlen(stored), effects);
 	return read_request(&reading, request->text, request->text_len, effects);
 }
 

@@ -222,6 +222,11 @@ void plan_effect(struct step *step, struct client *client, const struct sql_effe
 {
 	bool follows = follows_statements(client);
 
+	if (effect->action == SQL_PREPARE || effect->action == SQL_EXECUTE || effect->action == SQL_DEALLOCATE) {
+		const struct statement_name *parsed = names_find(&client->names, effect->name);
+
+		step->premature |= parsed && parsed->pending;
+	}
 	if (effect->action == SQL_EXECUTE && follows && step->request->message.type != 'E')
 		plan_execute(step, client, effect);
 	if (!acts)
@@ -251,6 +256,11 @@ void plan_effect(struct step *step, struct client *client, const struct sql_effe
 	default:
 		break;
 	}
+}
+
+void plan_close(struct step *step, const char *name)
+{
+	step_add(step, &(struct sql_effect){0}, PLACE_OWN, OUTCOME_DEALLOCATED, name, NULL);
 }
 
 const struct statement *plan_definition(const struct step *step, const struct client *client, const char *name)

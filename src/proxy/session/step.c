@@ -212,7 +212,7 @@ static void step_reply(struct errand *errand, struct server *server, struct owed
 	work_see_reply(server->session.work, message);
 	if (type == 'E' && move)
 		learn_from_error(move, server, message);
-	if (type == 'C') {
+	if (type == 'C' || (type == '3' && owed->marks)) {
 		ok = !move || record(move, server);
 		step->next += move != NULL;
 		step->completed++;
@@ -377,7 +377,7 @@ enum verdict step_send(struct step *step, struct client *client)
 {
 	struct server *server = client->server;
 	const struct message *message = &step->request->message;
-	bool takes = message->type == 'Q' || message->type == 'E';
+	bool takes = message->type == 'Q' || message->type == 'E' || message->type == 'C';
 
 	if (step->failed || (count_moves(step) && !buf_string(&step->sql))) {
 		step_free(step);
@@ -394,7 +394,7 @@ enum verdict step_send(struct step *step, struct client *client)
 		send_query(step, client);
 	else
 		send_placed(step, server, PLACE_BEFORE);
-	if (message->type == 'E') {
+	if (takes && message->type != 'Q') {
 		expect_own(step, client);
 		buf_add(server_output(server), message->start, message->size);
 		send_placed(step, server, PLACE_AFTER);

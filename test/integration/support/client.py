@@ -217,6 +217,12 @@ class Client(Stream):
     def query(self, sql):
         return self.exchange(m.query(sql))
 
+    def run(self, *queries):
+        """Runs simple queries one after another. Each must succeed."""
+        for sql in queries:
+            replies = self.query(sql)
+            assert not replies.errors, replies
+
     def value(self, sql):
         """The only value that a simple query returns, as text."""
         replies = self.query(sql)

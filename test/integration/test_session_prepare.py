@@ -1,0 +1,117 @@
+"""PREPARE, EXECUTE and DEALLOCATE in SQL."""
+import pytest
+
+from support import messages as m
+from support.client import same_replies
+
+
+@pytest.fixture
+def pooler(make_pooler):
+    return make_pooler(default_pool_size=1)
+
+
+@pytest.fixture
+def as_direct(db, pooler, cleanup):
+    """Compares requests with a direct connection. Between transactions, a stranger takes over the names p and s."""
+    stranger = cleanup.enter_context(pooler.wire())
+
+    def compare(*requests):
+        def script(client):
+            replies = m.Replies()
+            for request in requests:
+                replies += client.query(request) if isinstance(request, str) else client.synced(request)
+                if replies.status == "I":
+                    assert not stranger.query("deallocate all; prepare p as select 'stranger', 0; "
+                                              "prepare s as select 'stranger'").errors
+            return replies
+        return same_replies(db, pooler, script)
+    return compare
+
+
+def test_statements_follow_their_client(as_direct):
+    replies = as_direct(
+        "execute p", "prepare p (int) as select $1 + 1 -- comment", "execute p(1)", "prepare p as select 0",
+        "explain (costs off) execute p(2)", "begin; create table t as execute p(3); select t::text from t; rollback",
+        m.extended("execute p(4)"), m.parse("execute p(5)", "s"), m.bind("s") + m.describe_portal() + m.execute(),
+        "deallocate p", "deallocate p", m.extended("prepare p as select 7"), "execute p")
+    assert replies.sqlstates == ["26000", "42P05", "26000"]
+    assert [row for row, in replies.rows if "Result" not in row] == ["2", "(4)", "5", "6", "7"]
+
+
+def test_describing_an_execute(as_direct):
+    replies = as_direct("prepare p as select 1 as mine", m.parse("execute p", "s"), m.describe_statement("s"),
+                        m.parse("execute p"), m.describe_statement())
+    assert [reply.columns[0].name for reply in replies.of("T")] == ["mine", "mine"]
+
+
+def test_the_protocol_reaches_what_sql_has_prepared(as_direct):
+    replies = as_direct(
+        m.run_prepared("p"), m.describe_statement("p"), m.close_statement("p"),
+        "prepare p (text) as select set_config('app.v', $1, false)", m.describe_statement("p"),
+        m.run_prepared("p", ["x"]), "show app.v", m.close_statement("p"), "execute p('y')")
+    assert (replies.rows, replies.sqlstates) == ([("x",), ("x",)], ["26000"] * 3)
+
+
+def test_closing_a_name_spares_other_clients(pooler):
+    with pooler.wire() as a, pooler.wire() as b:
+        a.query("prepare p as select 1")
+        assert b.synced(m.close_statement("p")).kinds == "3Z"
+        assert a.value("execute p") == "1"
+
+
+def test_a_statement_survives_a_rollback(as_direct):
+    assert as_direct("begin; prepare p as select 1; rollback", "execute p",
+                     "prepare q as select 2; select 1/0; prepare r as select 3", "execute q",
+                     "execute r").rows == [("1",), ("2",)]
+
+
+def test_errors_point_into_the_text_of_the_client(as_direct):
+    replies = as_direct("prepare p (int) as select 'é', $1", "select 'é'; execute p(nonsense)",
+                        "execute p(1); select nonsense", "execute p(1); selec")
+    assert all("P" in error for error in replies.errors) and len(replies.errors) == 3
+
+
+def test_case_19_deallocate_of_a_protocol_statement(db, as_direct):
+    db.sql("create table t (n int)")
+    replies = as_direct(m.parse("insert into t values (1)", "s"), "begin", m.run_prepared("s"), "deallocate s",
+                        "commit", m.run_prepared("s"), m.parse("select 2", "s"), m.extended("DEALLOCATE s"),
+                        m.extended("select 3", name="s") + m.extended("deallocate s") + m.run_prepared("s"))
+    assert replies.sqlstates == ["26000"] * 2 and "COMMIT" in replies.tags
+    assert db.value("select count(*) from t") == 2
+
+
+def test_deallocate_of_a_name_whose_parse_was_skipped(db, pooler):
+    pipeline = [m.run_prepared("missing"), m.parse("select 1", "s"), m.sync(), m.query("deallocate s")]
+    assert same_replies(db, pooler, lambda client: client.exchange(*pipeline, count=2)).sqlstates == ["26000"] * 2
+
+
+@pytest.mark.parametrize("mode", ["replay", "ignore"])
+def test_case_20_dropping_all_names_spares_other_clients(make_pooler, mode):
+    pooler = make_pooler(default_pool_size=1, session_state=mode)
+    with pooler.wire() as a, pooler.wire() as b:
+        b.synced(m.parse("select 'b'", "s"))
+        b.query("prepare q as select 'bq'")
+        for drop in [m.query("deallocate all"), m.query("discard all"), m.extended("discard all") + m.sync()]:
+            assert not a.synced(m.parse("select 'a'", "s"), m.extended("prepare p as select 1")).errors
+            replies = a.exchange(drop, m.run_prepared("s"), m.sync(), m.query("execute p"), count=3)
+            assert replies.sqlstates == ["26000", "26000"]
+            assert b.synced(m.run_prepared("s")).rows == [("b",)]
+            assert mode == "ignore" or b.value("execute q") == "bq"
+
+
+def test_a_server_keeps_a_bounded_number(pooler):
+    with pooler.wire() as client:
+        for n in range(300):
+            assert not client.query(f"prepare p{n} as select {n}").errors
+        assert int(client.value("select count(*) from pg_prepared_statements")) <= 256
+        assert client.query("; ".join(f"execute p{n}" for n in range(300))).rows == [(str(n),) for n in range(300)]
+
+
+def test_a_text_is_never_read_under_other_rules(pooler):
+    with pooler.wire() as a, pooler.wire() as b:
+        a.query(r"prepare p as select 'a\n'")
+        a.query("set standard_conforming_strings = off")
+        b.query("deallocate all")
+        assert a.query("execute p").sqlstates == ["0A000"]
+        a.query("reset standard_conforming_strings")
+        assert a.value("execute p") == r"a\n"
