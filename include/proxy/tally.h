@@ -55,6 +55,8 @@ enum {
  * being scanned elsewhere: the client is then blocked, held and its conn paused, and the call succeeds when it is
  * repeated. */
 bool tally_inspect(struct client *client, struct request *request);
+/* Whether any feature needs the text of the client's queries. If none does, nobody may read it. */
+bool tally_reads_text(const struct client *client);
 
 /* All of these accept NULL. A shape belongs to one worker and one pool. */
 struct shape *shape_hold(struct shape *shape);

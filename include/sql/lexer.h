@@ -49,8 +49,15 @@ static inline struct sql_lexer sql_lexer_start(const char *text, size_t len, str
 struct sql_token sql_next(struct sql_lexer *lexer);
 struct sql_token sql_next_or_comment(struct sql_lexer *lexer);
 
+/* sql_token_is, for a text that has the token's length. */
+bool sql_token_spells(struct sql_token token, const char *text);
+
 /* Whether the token is this word (given in lower case, matched in any), operator or punctuation. */
-bool sql_token_is(struct sql_token token, const char *text);
+static inline bool sql_token_is(struct sql_token token, const char *text)
+{
+	return token.len == strlen(text) && sql_token_spells(token, text);
+}
+
 /* The same for a list with a space between its entries: sql_token_in(token, "insert update delete"). */
 bool sql_token_in(struct sql_token token, const char *list);
 

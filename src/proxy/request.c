@@ -212,7 +212,7 @@ bool request_forward(struct client *client, struct request *request)
 {
 	const struct message *message = &request->message;
 	bool has_text = message->type == 'Q' || message->type == 'P';
-	bool has_effects = request->shape ? shape_has_effects(request->shape) : has_text;
+	bool has_effects = request->shape ? shape_has_effects(request->shape) : has_text && tally_reads_text(client);
 	bool drops_statements =
 		(message->type == 'Q' || message->type == 'E') && shape_drops_statements(request->shape);
 	enum verdict verdict = REQUEST_FORWARD;

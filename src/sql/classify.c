@@ -107,12 +107,18 @@ static bool opens_unknown_call(const struct walk *w)
 	return !sql_token_in(name, syntax_words) && !sql_token_in(name, pure_functions);
 }
 
+/* A quick test that rules out most words: each that read_word looks for has from 3 to 6 letters and starts so. */
+static bool may_matter(struct sql_token word)
+{
+	return word.len >= 3 && word.len <= 6 && strchr("acdeimstuv", sql_fold(word.text[0]));
+}
+
 static void read_word(struct walk *w)
 {
 	struct sql_token word = w->token, before = w->before[0];
 
-	if (sql_token_in(before, ". as"))
-		return; /* a name, whatever it looks like */
+	if (!may_matter(word) || sql_token_in(before, ". as"))
+		return; /* after those it is a name, whatever it looks like */
 	if (w->kind == SQL_KIND_DDL) {
 		if ((sql_token_is(word, "atomic") && sql_token_is(before, "begin")) ||
 		    (w->blocks && sql_token_is(word, "case")))

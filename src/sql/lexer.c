@@ -205,6 +205,11 @@ static enum sql_token_kind take_string(struct sql_lexer *lexer, size_t prefix, e
 	return take(lexer, skip_string(lexer, lexer->pos + prefix + 1, kind), kind);
 }
 
+static bool is_ascii_word_byte(char c)
+{
+	return (unsigned)((c | 0x20) - 'a') < 26 || c == '_' || sql_is_digit(c);
+}
+
 static enum sql_token_kind take_word(struct sql_lexer *lexer)
 {
 	const char *pos = lexer->pos, *end = lexer->end;
@@ -218,6 +223,8 @@ static enum sql_token_kind take_word(struct sql_lexer *lexer)
 		return take_string(lexer, 2, SQL_UNICODE_STRING);
 	if (first == 'u' && second == '&' && peek(pos, end, 2) == '"')
 		return take(lexer, skip_quoted_name(lexer, pos + 3), SQL_QUOTED_NAME);
+	while (pos < end && is_ascii_word_byte(*pos))
+		pos++;
 	while (pos < end && sql_continues_word(*pos))
 		pos = skip_char(lexer, pos);
 	return take(lexer, pos, SQL_WORD);
@@ -292,6 +299,11 @@ static enum sql_token_kind take_token(struct sql_lexer *lexer)
 		return take(lexer, skip_quoted_name(lexer, pos + 1), SQL_QUOTED_NAME);
 	case '$':
 		return take_dollar(lexer);
+	case '(':
+	case ')':
+	case ',':
+	case ';':
+		return take(lexer, pos + 1, SQL_PUNCTUATION);
 	case '.':
 		return sql_is_digit(second) ? take_number(lexer)
 		                            : take(lexer, pos + 1 + (second == '.'), SQL_PUNCTUATION);

@@ -1,19 +1,14 @@
 /* What a token stands for: keyword matches, names and the values of strings. */
 #include "sql/scan.h"
 
-static bool matches(struct sql_token token, const char *text, size_t len)
+bool sql_token_spells(struct sql_token token, const char *text)
 {
-	if (token.len != len || (token.kind != SQL_WORD && token.kind != SQL_OPERATOR && token.kind != SQL_PUNCTUATION))
+	if (token.kind != SQL_WORD && token.kind != SQL_OPERATOR && token.kind != SQL_PUNCTUATION)
 		return false;
-	for (size_t i = 0; i < len; i++)
+	for (size_t i = 0; i < token.len; i++)
 		if (sql_fold(token.text[i]) != text[i])
 			return false;
 	return true;
-}
-
-bool sql_token_is(struct sql_token token, const char *text)
-{
-	return matches(token, text, strlen(text));
 }
 
 bool sql_token_in(struct sql_token token, const char *list)
@@ -21,7 +16,7 @@ bool sql_token_in(struct sql_token token, const char *list)
 	for (;;) {
 		const char *end = strchrnul(list, ' ');
 
-		if (matches(token, list, (size_t)(end - list)))
+		if ((size_t)(end - list) == token.len && sql_token_spells(token, list))
 			return true;
 		if (!*end)
 			return false;

@@ -8,8 +8,12 @@
 
 void share_name_set(struct share_name *name, const char *text, size_t len)
 {
-	len = text_copy_utf8(name->text, sizeof(name->text), text, len);
-	for (size_t i = 0; i < len; i++) {
+	size_t plain = 0;
+
+	for (; plain < len && plain < sizeof(name->text) - 1 && text[plain] >= ' ' && text[plain] <= '~'; plain++)
+		name->text[plain] = text[plain];
+	len = plain + text_copy_utf8(name->text + plain, sizeof(name->text) - plain, text + plain, len - plain);
+	for (size_t i = plain; i < len; i++) {
 		if ((unsigned char)name->text[i] < ' ' || name->text[i] == '\x7f')
 			name->text[i] = '?';
 	}

@@ -211,6 +211,20 @@ def test_tracking_can_be_switched_in_mid_statement(db, make_pooler):
     assert counted(pooler, "calls") == {"select $1": 1}
 
 
+def test_off_means_that_the_text_is_not_read(make_pooler):
+    pooler = make_pooler(track_queries=0, session_state="ignore")
+    with pooler.wire(application_name="unread", TimeZone="Asia/Tokyo") as client:
+        client.query("reset timezone")
+        assert client.parameters["TimeZone"] == "UTC"  # only a pooler that sees the RESET gives Tokyo back
+        pooler.console("SET track_queries = 1")
+        assert activity(pooler, "unread")["query"] is None and queries(pooler) == {}
+        client.query("reset timezone")
+        assert client.value("show timezone") == "Asia/Tokyo"
+        pooler.console("SET track_queries = 0")
+        for _ in range(2):
+            assert not client.synced(m.parse("select 1", "s")).errors and not client.query("deallocate s").errors
+
+
 def test_tracking_is_per_database(db, make_pooler):
     pooler = make_pooler(databases={"seen": {}, "unseen": {"track_queries": 0}})
     for name in ("seen", "unseen"):

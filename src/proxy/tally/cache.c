@@ -189,7 +189,9 @@ static struct shape *insert(const struct shape_key *key, struct shape_facts fact
 
 struct shape_facts shape_facts_of(const char *text, size_t len, struct sql_dialect dialect)
 {
-	return (struct shape_facts){sql_classify(text, len, dialect, true), sql_effects(text, len, dialect)};
+	struct sql_class class = sql_classify(text, len, dialect, true);
+
+	return (struct shape_facts){class, class.read_only ? 0 : sql_effects(text, len, dialect)};
 }
 
 /* Texts whose shapes are cut short can differ in anything, so the facts are part of such a shape's key. */

@@ -92,14 +92,19 @@ static bool recall_large(const struct client *client, struct request *request, s
 	return true;
 }
 
-/* A named statement outlasts the settings of the moment, so it always gets its shape. Any other text of its
- * client may be a DEALLOCATE. */
-static bool needs_shape(const struct client *client, const struct request *request)
+/* A client that has named statements may DEALLOCATE them. */
+bool tally_reads_text(const struct client *client)
 {
 	const struct pool_settings *settings = &client->shard->settings;
 
 	return shard_is_timed(client->shard) || settings->session_state != SESSION_STATE_IGNORE ||
-	       settings->auto_prepare != AUTO_PREPARE_OFF || (request->name && request->name[0]) || client->names.table;
+	       settings->auto_prepare != AUTO_PREPARE_OFF || client->names.table;
+}
+
+/* A named statement outlasts the settings of the moment, so it always gets its shape. */
+static bool needs_shape(const struct client *client, const struct request *request)
+{
+	return tally_reads_text(client) || (request->name && request->name[0]);
 }
 
 static void inspect_here(struct client *client, struct request *request, struct sql_dialect dialect)
