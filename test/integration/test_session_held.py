@@ -87,7 +87,8 @@ def test_case_27_reject(make_pooler, wire):
     client.run("begin", "savepoint s")
     assert client.query("listen news").status == "E"
     client.run("rollback to s", "create temp table t (n int) on commit drop", "select pg_advisory_xact_lock(1)",
-               "declare c cursor for select 1", "commit", "notify news", "unlisten *", "select pg_advisory_unlock_all()")
+               "declare c cursor for select 1", "commit", "notify news", "unlisten *",
+               "select pg_advisory_unlock_all()")
     assert client.query(f"{COUNT_HELD}; select count(*) from log; show work_mem").rows == [("0",), ("0",), ("9MB",)]
 
 
