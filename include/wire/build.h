@@ -38,7 +38,7 @@ void build_text(struct buf *out, uint8_t type, const char *text);
 void build_target(struct buf *out, uint8_t type, uint8_t kind, const char *name);
 void build_ready(struct buf *out, uint8_t status);
 void build_parameter(struct buf *out, const char *name, const char *value);
-/* An ErrorResponse, or a NoticeResponse unless the severity is ERROR or FATAL, with the fields S, C and M. */
+/* An ErrorResponse, or a NoticeResponse unless the severity is ERROR or FATAL, with the fields S, V, C and M. */
 void build_error(struct buf *out, const char *severity, const char *sqlstate, const char *text);
 /* Appends `text` as an SQL string constant that reads the same under any standard_conforming_strings.
  * The connection's encoding must be one in which no trailing byte is a backslash. */

@@ -79,7 +79,8 @@ static bool define_at_once(struct client *client, const struct request *parse, b
 	struct definition definition;
 	struct statement_name *name = NULL;
 
-	if (read_definition(client, parse, &definition) && (!only_if_accepted || definition.statement->accepted))
+	if (read_definition(client, parse, &definition) &&
+	    (!only_if_accepted || (definition.statement && definition.statement->accepted)))
 		name = names_get(&client->names, parse->name);
 	if (name) {
 		name->bound = !*parse->name;
