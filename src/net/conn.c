@@ -136,7 +136,10 @@ static void read_input(struct conn *conn)
 	uint32_t opening = conn->openings;
 
 	if (!make_room(conn)) {
-		report_closed(conn, no_memory);
+		/* Writing still works, so the owner can tell the peer why. */
+		conn->ended = true;
+		update_watch(conn);
+		conn->ops->closed(conn, no_memory);
 		return;
 	}
 

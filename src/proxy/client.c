@@ -104,7 +104,8 @@ static void linger_closed(struct conn *conn, const char *why)
 	linger_drained(conn);
 }
 
-static const struct conn_ops lingering_ops = {.input = ignore_input, .closed = linger_closed, .drained = linger_drained};
+static const struct conn_ops lingering_ops = {
+	.input = ignore_input, .closed = linger_closed, .drained = linger_drained};
 
 static void close_because(struct client *client, const char *reason)
 {
@@ -190,6 +191,8 @@ static void on_closed(struct conn *conn, const char *why)
 	if (!why && !client->is_console && (client->server || client->state == CLIENT_WAITING) &&
 	    input_ends_with_terminate(client))
 		client->hung_up = true;
+	else if (why && !conn->broken)
+		client_fatal(client, "53200", "%s after %zu bytes of a message", why, buf_len(&conn->in));
 	else if (why)
 		client_close(client, "client connection failed: %s", why);
 	else
