@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <netinet/in.h>
+#include <netinet/ip.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -29,7 +29,7 @@ struct listener {
 	struct list link;
 	struct event *readable, *rest;
 	int fd;
-	bool tcp, inherited;
+	bool tcp, inherited, leaving;
 };
 
 static struct list listeners = {&listeners, &listeners};
@@ -42,6 +42,14 @@ static int socket_option(int fd, int option)
 
 	getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof(value)});
 	return value;
+}
+
+static bool set_minimum_ttl(int fd, int ttl)
+{
+	bool ipv6 = socket_option(fd, SO_DOMAIN) == AF_INET6;
+
+	return setsockopt(fd, ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, ipv6 ? IPV6_MINHOPCOUNT : IP_MINTTL, &ttl,
+	                  sizeof(ttl)) == 0;
 }
 
 /* The last descriptors are kept from new clients, so that connected ones can still get a server and a reload can open
@@ -69,6 +77,8 @@ static int accept_some(const struct listener *listener, int most)
 		int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (fd >= 0) {
 			log_write(LEVEL_NOISE, "new fd from accept=%d", fd);
+			if (listener->leaving)
+				set_minimum_ttl(fd, 0); /* it has inherited the listener's */
 			proxy_accept(fd);
 		} else if (errno != ECONNABORTED && errno != EINTR) {
 			return errno == EAGAIN ? 0 : errno;
@@ -169,22 +179,8 @@ void listen_suspend(bool suspended)
 }
 
 /* Closing a socket resets every connection that the kernel has assigned to it and that is not accepted yet. So first
- * it ignores opening SYNs: their senders try again, and by then reach another process. */
-static bool refuse_handshakes(int fd)
-{
-	enum { TCP_FLAGS_OFFSET = 13 };
-	static struct sock_filter code[] = {
-		BPF_STMT(BPF_LD | BPF_B | BPF_ABS, TCP_FLAGS_OFFSET),
-		BPF_STMT(BPF_ALU | BPF_AND | BPF_K, TH_SYN | TH_ACK),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, TH_SYN, 0, 1),
-		BPF_STMT(BPF_RET | BPF_K, 0),
-		BPF_STMT(BPF_RET | BPF_K, UINT32_MAX),
-	};
-	static const struct sock_fprog program = {lengthof(code), code};
-
-	return setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0;
-}
-
+ * it ignores opening SYNs, by asking for a TTL that they do not have: their senders try again, and by then reach
+ * another process. Handshakes under way are not affected. A socket filter would need CAP_NET_ADMIN on newer kernels. */
 bool listen_leave_shared_ports(void)
 {
 	bool any = false;
@@ -197,9 +193,9 @@ bool listen_leave_shared_ports(void)
 			continue;
 		any = true;
 		defer_accept(listener, 0);
-		if (!refuse_handshakes(listener->fd))
-			log_warning("connections that arrive just now may be reset: no socket filter: %s",
-			            strerror(errno));
+		listener->leaving = set_minimum_ttl(listener->fd, MAXTTL);
+		if (!listener->leaving)
+			log_warning("connections that arrive just now may be reset: %s", strerror(errno));
 	}
 	return any;
 }

@@ -93,6 +93,8 @@ def test_health(make_pooler, way):
     pooler.auth_path.unlink()
     done = pooler.run("--health", pooler.ini_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "ok\n", "")
+    pooler.stop()
+    assert "closing because" not in pooler.log(), "a probe every few seconds must not fill the log"
 
 
 def test_health_of_a_hung_process(make_pooler):

@@ -1,5 +1,6 @@
 """Signals, the ways to shut down, and rolling restarts."""
 import itertools
+import re
 import signal
 import socket
 import threading
@@ -134,7 +135,7 @@ def roll(make_pooler, old, load, rounds, **settings):
         new.wait_for_log("process up")
         load.advance(20)
         old.signal(signal.SIGTERM)
-        assert old.wait_for_exit() == 0 and "drain_timeout" not in old.log()
+        assert old.wait_for_exit() == 0 and not re.search("drain_timeout|may be reset", old.log())
         load.advance(20)
         old = new
 

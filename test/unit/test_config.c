@@ -2,6 +2,8 @@
 
 #include "base/buf.h"
 
+#include <stdio.h>
+
 static void test_table_is_sorted_and_defaults_hold(void **state)
 {
 	const struct config *config = load_ini("[pgbouncer]");
