@@ -78,6 +78,13 @@ def test_case_44_a_stats_user_can_change_nothing(make_pooler):
         console(pooler, "md5_user")
 
 
+def test_auth_type_any_lets_anyone_look_and_only_admins_act(make_pooler):
+    pooler = make_pooler(auth_type="any", auth={}, databases={"one": {"user": "trust_user"}})
+    with console(pooler, "stranger") as reader, console(pooler) as admin:
+        assert reader.query("SHOW POOLS").tags == ["SHOW"] and error(reader.query("PAUSE")) == "admin access needed"
+        assert admin.query("PAUSE").tags == ["PAUSE"]
+
+
 @pytest.mark.parametrize("target", ["", "one"])
 def test_pause_waits_for_transactions_and_queues_the_rest(db, make_pooler, workers, target):
     pooler = make_pooler(workers=workers, databases=TWO)
