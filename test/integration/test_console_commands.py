@@ -46,7 +46,7 @@ def test_mistakes_get_an_error_and_the_console_stays_open(make_pooler):
     }
     with console(make_pooler(databases=TWO)) as admin:
         for command, text in expected.items():
-            assert admin.query(command).errors == [{"S": "ERROR", "C": "08P01", "M": text}], command
+            assert admin.query(command).errors == [{"S": "ERROR", "V": "ERROR", "C": "08P01", "M": text}], command
         assert "rolling restart" in error(admin.query("SHOW FDS"))
 
 
@@ -247,7 +247,7 @@ def test_a_failed_reload_says_why(make_pooler):
     pooler.write(pooler.ini_path.name, "[pgbouncer]\npool_mode = sometimes\n")
     with console(pooler) as admin:
         replies = admin.query("RELOAD")
-    assert replies.errors == [{"S": "ERROR", "C": "F0000", "M": "RELOAD failed, see logs for additional details"}]
+    assert (replies.sqlstates, error(replies)) == (["F0000"], "RELOAD failed, see logs for additional details")
     assert f"{pooler.ini_path}:2" in replies[0].fields["M"]
 
 

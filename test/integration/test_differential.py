@@ -10,7 +10,7 @@ import pytest
 from support import messages as m
 from support.console import error
 from support.system import wait_until
-from support.twins import RENAMED, Twins, agree
+from support.twins import RENAMED, Twins, agree, essence
 
 PID = "select pg_backend_pid()"
 REPORTS = """STATS STATS_TOTALS STATS_AVERAGES TOTALS POOLS CLIENTS SERVERS SOCKETS ACTIVE_SOCKETS DATABASES USERS LISTS
@@ -71,7 +71,7 @@ def test_mistakes_on_the_console(twins):
     for command in commands:
         assert twins.admin.query(command).errors
     for command in ["SET nothing = 1", "SET default_pool_size = many"]:
-        agree(*(client.query(command).errors for client in twins.admin.clients), command)
+        agree(*(essence(client.query(command).of("E")) for client in twins.admin.clients), command)
 
 
 def test_spellings_and_tags(twins):

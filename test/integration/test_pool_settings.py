@@ -287,7 +287,7 @@ def test_client_timeouts_for_all_users_and_for_one(db, make_pooler, connect):
             victims.append((client, text, time.monotonic()))
             client.send(m.query(sql))
     for client, text, start in victims:
-        assert client.read_to_close().errors == [{"S": "FATAL", "C": "08P01", "M": text}]
+        assert client.read_to_close().errors == [{"S": "FATAL", "V": "FATAL", "C": "08P01", "M": text}]
         assert time.monotonic() - start >= 1
     wait_until(lambda: not db.backends("state <> 'idle' and usename = 'app'"), "nothing is left running")
     for client in bystanders:

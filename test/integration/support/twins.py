@@ -19,9 +19,15 @@ VARYING = re.compile(r"^(maxwait.*|wait.*|.*_time|ptr|id|.*port|remote_pid|avg_.
 RENAMED = {"reserve_pool": "reserve_pool_size"}  # in PgBouncer 1.24
 
 
+def common(fields):
+    """An error's fields without the untranslated severity, which PgBouncer does not send."""
+    return {code: text for code, text in fields.items() if code != "V"}
+
+
 def essence(replies):
     """The replies without the process ids, and the other things that differ between two runs of one pooler."""
-    return [reply.comparable() for reply in replies if reply.kind != "K"]
+    return [(reply.kind, common(reply.fields)) if reply.kind in "EN" else reply.comparable()
+            for reply in replies if reply.kind != "K"]
 
 
 def agree(theirs, ours, step):
@@ -102,7 +108,7 @@ class Twins:
                 with pooler.wire(**given):
                     return "accepted"
             except LoginRefused as refused:
-                return refused.fields
+                return common(refused.fields)
             except Closed:
                 return "closed"
         return [refusal(pooler) for pooler in self.poolers]
