@@ -26,7 +26,7 @@ ECHO = "select echo from v where n = {}"
 OTHER = "select echo, n from v where n = {}"
 RATIO = "select 100 / (echo - 2) from v where n = {}"
 BULK = "select rpad(filler, 100 * {}) from bulk"
-FORMS = ["simple", "unnamed", "named"]
+FORMS = ["simple", "unnamed", "named", "rewritten"]
 
 
 class Bus:
@@ -268,7 +268,7 @@ def test_statement_timeout_frees_the_queries_behind(db, make_bus):
         assert (answer(first), answer(second)) == (["57014"], 1)
 
 
-@pytest.mark.parametrize("form", ["simple"])
+@pytest.mark.parametrize("form", ["simple", "rewritten"])
 def test_a_client_that_stops_reading_blocks_nobody(make_bus, form):
     bus = make_bus(form)
     deaf, hopeless, other = bus.clients(3)
@@ -301,6 +301,19 @@ def test_a_lost_server_ends_its_batch_and_nothing_runs_again(bus):
     assert [client.read_to_close().sqlstates for client in clients[1:]] == [["57P01"], ["08P01"], ["08P01"]]
     assert counted(bus.pooler, "calls", "sqlstates")["select echo from v where n = $1"] == (4, "08006:2, 57P01:1")
     assert bus.ask(clients[0], ECHO, 4).rows == [("4",)] and bus.runs() == 3
+
+
+def test_a_rewritten_query_whose_table_has_changed_runs_once(make_bus):
+    bus = make_bus("rewritten")
+    bus.db.sql("create view w as select n, echo from v")
+    whole = "select * from w where n = {}"
+    clients = bus.clients(4)
+    bus.earn(whole, ECHO)
+    bus.db.sql("create or replace view w as select n, echo, 'new' as added from v")
+    assert bus.depart(*zip(clients, [whole, ECHO, whole, ECHO], [1, 2, 3, 4])) == 4
+    assert [client.read_until("Z").rows for client in clients] == [
+        [("1", "1", "new")], [("2",)], [("3", "3", "new")], [("4",)]]
+    assert bus.runs() == 4 and counted(bus.pooler, "calls", "errors")["select * from w where n = $1"] == (2, 0)
 
 
 def test_a_shape_that_stalls_is_charged_for_it_and_no_longer_batched(make_bus):

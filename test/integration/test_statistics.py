@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from support import messages as m
-from support.queries import counted, queries, total
+from support.queries import activity, counted, queries, total
 from support.system import wait_until
+from support.web import Web
 
 VERSION_1_FILE = Path(__file__).parent / "data" / "statistics-version-1"
 
@@ -120,9 +121,10 @@ def test_case_72_the_server_decides_what_the_parser_rejects(db, make_pooler):
     ("GB18030", "gb18030", "\u4e57")])
 def test_case_73_a_trailing_byte_is_not_a_backslash(make_pooler, encoding, codec, character):
     assert character.encode(codec).endswith(b"\\")
-    pooler = make_pooler()
-    with pooler.wire(client_encoding=encoding) as client:
+    pooler = make_pooler(track_activity_query_size=12)
+    with pooler.wire(client_encoding=encoding, application_name="far") as client:
         assert not client.query(f"select E'{character}', 'secret' as {character}".encode(codec)).errors
+        assert activity(pooler, "far")["query"] == "select E'??'"
     assert counted(pooler, "unparsed_calls") == {"select $1, $2 as \ufffd": 0}
 
 
@@ -148,13 +150,15 @@ def test_case_74_a_shared_fingerprint_shares_no_statement(db, make_pooler):
 
 
 def test_case_75_no_secret_is_shown(make_pooler):
-    pooler = make_pooler(log_min_duration=0.000001, verbose=2, stats_file="statistics")
+    web = Web(make_pooler, log_min_duration=0.000001, verbose=2, stats_file="statistics")
+    pooler = web.pooler
     texts = [
-        "call nowhere('hunter2', 424242)", "set app.key = 'hunter2'", "set app.key = hunter2",
+        "call nowhere('hunter2', 424242424)", "set app.key = 'hunter2'", "set app.key = hunter2",
         'set app.key to "hunter2"', "alter role nobody_at_all password 'hunter2'", "do $$ begin -- hunter2\n end $$",
         "create subscription s connection 'password=hunter2' publication p", "select 1 /* hunter2 */ -- hunter2",
         "selec 'hunter2'", "select 'hunter2", "select 'it's hunter2'", "select /* hunter2", "notify c, 'hunter2'",
-        "comment on table nowhere is 'hunter2'", "copy nowhere from program 'hunter2'", "select x'424242', 424242.5",
+        "comment on table nowhere is 'hunter2'", "copy nowhere from program 'hunter2'",
+        "select x'424242424', 424242424.5",
         "create temp table t (a text default E'hunter2')", "select U&'hunter2', $q$hunter2$q$, 'a'\n'hunter2'",
         "prepare p as select 'hunter2'", "execute p", "explain select 'hunter2'"]
     with pooler.wire() as client:
@@ -162,11 +166,13 @@ def test_case_75_no_secret_is_shown(make_pooler):
             client.query(text)
             client.synced(m.extended(text))
         shown = str([pooler.console(f"SHOW {what}") for what in ("QUERIES", "ACTIVITY", "REWRITES")])
+        exported = str([(name, [sample[0] for sample in samples]) for name, samples in web.metrics("postgres").items()])
+    assert "call nowhere" in shown and "call nowhere" in exported
     assert total(pooler, "calls") == 2 * len(texts)
     pooler.stop()
     assert pooler.log().count("slow statement") >= len(texts)
-    for output in (shown, pooler.log(), (pooler.dir / "statistics").read_text(errors="replace")):
-        assert "hunter2" not in output and "424242" not in output
+    for output in (shown, exported, pooler.log(), (pooler.dir / "statistics").read_text(errors="replace")):
+        assert "hunter2" not in output and "424242424" not in output
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT], ids=lambda stop: stop.name)
@@ -189,9 +195,15 @@ def test_the_file_is_written_each_period(make_pooler):
     path = pooler.dir / "statistics"
     pooler.sql("select 1")
     wait_until(lambda: path.exists() and b"select $1" in path.read_bytes(), "the statement is saved")
+    with path.open("rb") as old:
+        content = old.read()
+        pooler.sql("select now()")
+        wait_until(lambda: b"select now()" in path.read_bytes(), "the next one is saved")
+        old.seek(0)
+        assert old.read() == content and path.stat().st_mode & 0o777 == 0o600
     pooler.signal(signal.SIGKILL)
     pooler.wait_for_exit()
-    assert counted(pooler.start(), "calls") == {"select $1": 1}
+    assert counted(pooler.start(), "calls") == {"select $1": 1, "select now()": 1}
 
 
 def test_a_file_of_version_1_is_read(make_pooler):

@@ -11,7 +11,7 @@ struct client;
 struct client_activity {
 	uint64_t fingerprint; /* 0 if unknown */
 	const char *query; /* the running, queued or last statement, normalised; known after tally_collect, or NULL */
-	const char *raw;   /* the start of the latest text, in whole characters of the client's encoding, or NULL */
+	const char *raw;   /* the start of the latest text, in whole characters, perhaps not valid UTF-8; or NULL */
 	size_t raw_len;
 	unsigned subxacts;
 	bool subxact_overflow;

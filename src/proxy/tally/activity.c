@@ -21,7 +21,9 @@ void activity_keep_text(struct client *client, const struct request *request)
 	buf_add(&extra->raw_text, request->text, request->text_len < limit ? request->text_len : limit);
 }
 
-static void show_raw(struct client_activity *activity, const char *text, size_t len, struct sql_dialect dialect)
+/* The bytes of another multibyte encoding could pass for UTF-8, or for ASCII such as a backslash, so they are masked.
+ */
+static void show_raw(struct client_activity *activity, char *text, size_t len, struct sql_dialect dialect)
 {
 	size_t limit = (size_t)worker_settings()->track_activity_query_size;
 	size_t shown = 0;
@@ -31,6 +33,8 @@ static void show_raw(struct client_activity *activity, const char *text, size_t 
 
 		if (next > limit)
 			break;
+		if (dialect.encoding > SQL_ENCODING_SINGLE_BYTE && (text[shown] & 0x80))
+			memset(text + shown, '?', next - shown);
 		shown = next;
 	}
 	activity->raw = shown ? text : NULL;
@@ -91,7 +95,7 @@ void tally_activity(struct client *client, struct client_activity *activity)
 		activity->query = shape->identity->label.query;
 	}
 	if (extra)
-		show_raw(activity, (const char *)buf_bytes(&extra->raw_text), buf_len(&extra->raw_text), dialect);
+		show_raw(activity, (char *)buf_bytes(&extra->raw_text), buf_len(&extra->raw_text), dialect);
 	if (client->server && client->server->client == client) {
 		activity->subxacts = client->server->tally.subxacts.count;
 		activity->subxact_overflow = client->server->tally.subxacts.overflowed;
