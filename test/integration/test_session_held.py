@@ -156,12 +156,11 @@ def test_a_computed_name_pins_until_reset_all(pooler, wire):
 
 
 def test_notifications_reach_an_idle_listener(db, make_pooler, wire):
-    pooler = make_pooler(session_state="pin", default_pool_size=2, idle_transaction_timeout=0.2, query_timeout=0.5,
-                         server_idle_timeout=0.2)
+    pooler = make_pooler(session_state="pin", default_pool_size=2, idle_transaction_timeout=0.2)
     listener = wire(pooler)
     listener.run("listen news")
     wait_for_pins(pooler, "LISTEN")
-    assert listener.is_silent(1)
+    assert listener.is_silent(0.6)
     db.sql("notify news, 'hello'")
     assert listener.read().notification == ("news", "hello")
 

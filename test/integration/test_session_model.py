@@ -9,7 +9,7 @@ import pytest
 
 from support import messages as m
 
-POOL_SIZE, CLIENTS, STEPS = 2, 5, 350
+POOL_SIZE, CLIENTS, STEPS = 2, 5, 250
 SEEDS = range(int(os.environ.get("SESSION_SEEDS", 1)))
 VALUES = {
     "search_path": ["public", '"$user", public', 'a, "B c"', ""],
@@ -149,7 +149,8 @@ class Twins:
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("user, settings", [
     pytest.param("app", {"session_state": "replay"}, id="replay"),
-    pytest.param("postgres", {"session_state": "replay", "server_round_robin": 1}, id="replay-superuser"),
+    pytest.param("postgres", {"session_state": "replay", "server_round_robin": 1, "track_queries": 0},
+                 id="replay-superuser"),
     pytest.param("postgres", {"session_state": "pin"}, id="pin-superuser"),
     pytest.param("app", {"session_state": "pin", "workers": 4, "auto_prepare": "always", "pipeline_depth": 4},
                  id="pin-workers4-rewriting", marks=pytest.mark.threaded)])

@@ -48,8 +48,10 @@ def test_the_protocol_reaches_what_sql_has_prepared(as_direct):
     replies = as_direct(
         m.run_prepared("p"), m.describe_statement("p"), m.close_statement("p"),
         "prepare p (text) as select set_config('app.v', $1, false)", m.describe_statement("p"),
-        m.run_prepared("p", ["x"]), "show app.v", m.close_statement("p"), "execute p('y')")
-    assert (replies.rows, replies.sqlstates) == ([("x",), ("x",)], ["26000"] * 3)
+        m.run_prepared("p", ["x"]), "show app.v", m.parse("select", "p"), m.close_statement("p"), "execute p('y')",
+        "begin; select 1/0", m.describe_statement("p"), "rollback")
+    assert replies.rows == [("x",), ("x",)]
+    assert replies.sqlstates == ["26000", "26000", "42P05", "26000", "22012", "26000"]
 
 
 def test_closing_a_name_spares_other_clients(pooler):

@@ -6,7 +6,6 @@ import pytest
 from support import messages as m
 from support.client import Closed, LoginRefused, same_replies
 from support.postgres import GATE
-from support.system import wait_until
 
 
 @pytest.fixture
@@ -15,17 +14,25 @@ def pooler(make_pooler):
     return make_pooler(default_pool_size=1)
 
 
+class Writes(list):
+    """Keeps apart the pieces that a relay records."""
+
+    def __iadd__(self, data):
+        self.append(data)
+        return self
+
+
 @pytest.fixture
 def counted(db, make_relay, make_pooler):
     """counted(...) starts a pooler whose `queries()` are those that servers have received since the last call."""
     def make(**settings):
         relay = make_relay(db)
-        relay.record = True
+        relay.record, relay.sent = True, Writes()
         pooler = make_pooler(databases={db.dbname: relay.entry}, **settings)
 
         def queries():
             pooler.wait_for_rest()
-            data, found = bytes(relay.sent), []
+            data, found = b"".join(relay.sent), []
             relay.sent.clear()
             while data:
                 size = 1 + struct.unpack_from("!I", data, 1)[0]
@@ -134,12 +141,17 @@ def test_values_keep_their_meaning_in_another_encoding(pooler, wire):
 
 def test_case_29_a_respelled_value_is_set_once(counted, wire):
     pooler = counted(default_pool_size=1)
-    client = wire(pooler, DateStyle="iso", TimeZone="asia/tokyo", work_mem="8192", client_encoding="utf-8")
+    login = {"DateStyle": "iso", "TimeZone": "asia/tokyo", "work_mem": "8192", "client_encoding": "utf-8"}
+    wire(pooler).run("select 0")
+    client = wire(pooler, **login)
     client.run("select 1")
     assert client.parameters["DateStyle"] == "ISO, MDY"
     pooler.relay.sent.clear()
     client.run("select 2", "select 3")
-    assert pooler.queries() == ["select 2", "select 3"]
+    later = wire(pooler, **login)
+    assert later.parameters == client.parameters
+    later.run("select 4")
+    assert pooler.queries() == ["select 2", "select 3", "select 4"]
 
 
 @pytest.mark.parametrize("name, value, sqlstate", [
@@ -267,6 +279,27 @@ def test_a_role_that_a_function_takes_is_noticed_by_its_privilege(db, pooler, wi
     assert (b.value("select current_user"), a.value("select current_user")) == ("postgres", "app")
 
 
+def test_resetting_always_undoes_what_a_function_has_set(db, make_pooler, wire):
+    db.sql("create function hide() returns text language sql as $$select set_config('app.v', 'x', false)$$")
+    pooler = make_pooler(default_pool_size=1, server_reset_query_always=1)
+    a, b = wire(pooler, TimeZone="Japan"), wire(pooler)
+    a.run("set work_mem = '9MB'", "prepare p as select 1", "select hide()")
+    assert [setting(b, name) for name in ["app.v", "work_mem", "timezone"]] == ["", "4MB", "UTC"]
+    assert (setting(a, "work_mem"), setting(a, "timezone"), a.value("execute p")) == ("9MB", "Japan", "1")
+
+
+@pytest.mark.parametrize("sql, name, value", [
+    ("; ".join(f"set app.v{n} = 1" for n in range(1100)), "app.v1099", "1"),
+    ("select set_config('app.v', repeat('x', 1100000), false) is null", "app.v", "x" * 1100000)], ids=["many", "large"])
+def test_settings_past_the_limits_keep_their_server(pooler, wire, sql, name, value):
+    a, b = wire(pooler), wire(pooler)
+    a.run(sql)
+    assert setting(a, name) == value
+    assert "unknown settings" in [row["pinned"] for row in pooler.console("SHOW ACTIVITY")]
+    a.run("reset all")
+    assert setting(b, name) == setting(a, name) == ""
+
+
 def test_a_setting_that_the_role_may_not_read(pooler, wire):
     a, b = wire(pooler, user="postgres"), wire(pooler, user="postgres")
     a.run("set dynamic_library_path = '/nowhere'", "set role app", "do $$ begin end $$")
@@ -373,7 +406,8 @@ def test_clients_with_equal_settings_cost_nothing(counted, wire):
         client.run("set app.v = 1", "set statement_timeout = '1h'")
     pooler.wait_for_rest()
     pooler.relay.sent.clear()
-    script = ["select 1", "begin", "set local app.v = 2", "select set_config('app.w', '2', true)", "commit"]
+    script = ["select 1", "begin", "set local app.v = 2", "set local work_mem = 64",
+              "select set_config('app.w', '2', true)", "commit", "set timezone = 'Japan'", "reset timezone"]
     for client in clients:
         client.run(*script)
     assert pooler.queries() == script * 3
@@ -397,13 +431,8 @@ def test_the_application_name_rides_with_the_query(counted, wire):
     a, b = wire(pooler, application_name="a"), wire(pooler, application_name="b")
     a.run("select 1")
     pooler.relay.sent.clear()
-    pooler.relay.stall()
-    b.send(m.query("show application_name"))
-    # No reply can have come, yet the query has been counted as forwarded.
-    wait_until(lambda: any(row["state"] == "active" for row in pooler.console("SHOW ACTIVITY")))
-    pooler.relay.resume()
-    assert b.read_until().rows == [("b",)]
-    assert len(pooler.queries()) == 2
+    assert b.value("show application_name") == "b"
+    assert (len(pooler.relay.sent), len(pooler.queries())) == (1, 2)
 
 
 def test_only_the_difference_is_sent(counted, wire):

@@ -37,9 +37,14 @@ struct server_session {
 	usec_t confirmed;                 /* when it last confirmed its pin, or that it is a standby */
 };
 
+enum { SPELLINGS_MAX = 8 };
+
 /* From the latest server to log in. pool->lock guards it. */
 struct pool_session {
 	const struct params *params, *reported;
 	usec_t confirmed; /* when a server last said so; 0 if none has */
+	struct spelling {
+		const struct params *given, *spelt;
+	} spellings[SPELLINGS_MAX]; /* recent logins that a server has spelt otherwise, newest first */
 	char application_name[APPLICATION_NAME_SIZE];
 };

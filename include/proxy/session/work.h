@@ -11,6 +11,7 @@
 #include "sql/effects.h"
 
 #define APPLICATION_NAME "application_name"
+#define SQLSTATE_CANCELED "57014"
 
 enum { CANDIDATES_MAX = 1024 };
 
@@ -96,6 +97,7 @@ void copy_name(char to[APPLICATION_NAME_SIZE], const char *name);
 
 /* greeting.c */
 void pool_learn(struct server *server);
+void pool_learn_spelling(struct pool *pool, const struct params *given, const struct params *spelt);
 /* Completes a login from the linked server. As session_attach. */
 bool client_adopt(struct client *client);
 

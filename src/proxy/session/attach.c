@@ -120,8 +120,10 @@ static void restore_succeeded(const struct restore *restore, struct server *serv
 	}
 	if (!client)
 		return;
-	if (client->session.login == restore->target)
+	if (client->session.login == restore->target && restore->target != session->params) {
+		pool_learn_spelling(server->shard->pool, restore->target, session->params);
 		params_assign(&client->session.login, session->params);
+	}
 	params_assign(&client->session.params, session->params);
 }
 
@@ -131,17 +133,19 @@ static bool is_worth_repeating(const struct restore *restore)
 	       (restore->attempt == ATTEMPT_FROM_SCRATCH && strcmp(restore->sqlstate, "42501") == 0);
 }
 
-/* Once a backend has used a temporary table, nothing can change its temp_buffers. */
-static bool is_spoilt_for(const struct server *server, const struct params *target)
+/* Whether an earlier client may be to blame: its statement_timeout is too short even to be undone, or it has used a
+ * temporary table, after which nothing can change temp_buffers. */
+static bool is_spoilt(const struct server *server, const struct restore *restore)
 {
-	return server->session.used && params_get(target, "temp_buffers");
+	return server->session.used &&
+	       (strcmp(restore->sqlstate, SQLSTATE_CANCELED) == 0 || params_get(restore->target, "temp_buffers"));
 }
 
 static void restore_failed(const struct restore *restore, struct server *server)
 {
 	if (restore->borrowed)
 		server_close(server, NULL, "could not restore settings: %s", restore->message);
-	else if (server->client && !server->client->attached && is_spoilt_for(server, restore->target))
+	else if (server->client && !server->client->attached && is_spoilt(server, restore))
 		server->session.spoilt = server->close_needed = true;
 	else if (server->client)
 		client_fatal(server->client, restore->sqlstate, "%s", restore->message);

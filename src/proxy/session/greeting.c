@@ -108,6 +108,45 @@ static void forget_defaults(struct pool_session *defaults)
 {
 	params_assign(&defaults->params, NULL);
 	params_assign(&defaults->reported, NULL);
+	for (size_t i = 0; i < SPELLINGS_MAX; i++) {
+		params_assign(&defaults->spellings[i].given, NULL);
+		params_assign(&defaults->spellings[i].spelt, NULL);
+	}
+}
+
+void pool_learn_spelling(struct pool *pool, const struct params *given, const struct params *spelt)
+{
+	struct spelling *spellings = pool->session.spellings;
+
+	pthread_mutex_lock(&pool->lock);
+	size_t place = 0;
+	while (place < SPELLINGS_MAX - 1 && spellings[place].given != given)
+		place++;
+
+	struct spelling entry = spellings[place];
+	memmove(spellings + 1, spellings, place * sizeof(entry));
+	params_assign(&entry.given, given);
+	params_assign(&entry.spelt, spelt);
+	spellings[0] = entry;
+	pthread_mutex_unlock(&pool->lock);
+}
+
+/* A driver that asks for DateStyle ISO would otherwise cost a round trip at each login, to hear of "ISO, MDY". */
+static void respell_login(struct client *client)
+{
+	struct client_session *session = &client->session;
+	struct pool *pool = client->shard->pool;
+
+	pthread_mutex_lock(&pool->lock);
+	for (size_t i = 0; i < SPELLINGS_MAX; i++)
+		if (pool->session.spellings[i].given == session->login)
+			params_assign(&session->params, pool->session.spellings[i].spelt);
+	pthread_mutex_unlock(&pool->lock);
+	if (session->params == session->login)
+		return;
+	params_assign(&session->login, session->params);
+	/* Without memory, the first attach corrects what the client was told. */
+	(void)params_report(&session->reported, session->login);
 }
 
 /* The caller forgets them. */
@@ -170,6 +209,8 @@ bool session_can_greet(struct client *client)
 	              (shard->idle_count && is_unconfirmed_standby(defaults.reported, defaults.confirmed)));
 	bool ready = defaults.confirmed && !stale && adopt(client, &defaults);
 	forget_defaults(&defaults);
+	if (ready)
+		respell_login(client);
 	return ready;
 }
 

@@ -347,6 +347,25 @@ static const char *described_execute(const struct client *client, const struct r
 	               : NULL;
 }
 
+/* Fails a Parse of a name that the client has prepared in SQL, or a Bind or Describe of one that only another has. */
+static bool refuses_name(struct client *client, const struct request *request, bool by_name)
+{
+	uint8_t type = request->message.type;
+
+	if (type != 'P' && (!by_name || type == 'C'))
+		return false;
+
+	bool own = sql_statement_find(client->session.statements, request->name);
+	if (type == 'P' ? !own : own || !sql_statement_find(client->server->session.statements, request->name))
+		return false;
+
+	char text[SQL_NAME_SIZE * 2];
+	(void)snprintf(text, sizeof(text), "prepared statement \"%s\" %s", request->name,
+	               own ? "already exists" : "does not exist");
+	errand_fail(client, type, own ? "42P05" : "26000", text);
+	return request_drop(client, &request->message);
+}
+
 enum verdict session_request(struct client *client, struct request *request)
 {
 	struct session_work *work = client->server->session.work;
@@ -369,6 +388,8 @@ enum verdict session_request(struct client *client, struct request *request)
 		work->barrier = false;
 	if (work && type == 'B' && !effects)
 		work_bind(work, request->portal, NULL);
+	if (refuses_name(client, request, by_name))
+		return REQUEST_TAKEN;
 	if (!effects)
 		return REQUEST_FORWARD;
 

@@ -13,7 +13,7 @@
 /* In place of the value of a setting that pg_settings hides from the client's role, or that does not exist. */
 #define UNSEEN "00"
 
-enum { PROBE_TRIES = 2 };
+enum { PROBE_TRIES = 2, CANCELED_PROBE_TRIES = 16 };
 
 static const struct {
 	uint16_t held;
@@ -33,6 +33,7 @@ struct probe {
 	uint16_t held;
 	bool shows_timeout; /* the first row is statement_timeout, which is then switched off */
 	bool timeout_shown;
+	bool canceled;
 };
 
 /* Whether pg_settings says if the session has changed it. Custom settings and the role are not listed there. */
@@ -166,6 +167,8 @@ static void probe_reply(struct errand *errand, struct server *server, struct owe
 	struct probe *probe = container_of(errand, struct probe, errand);
 
 	(void)owed;
+	if (message->type == 'E')
+		probe->canceled = same_text(error_field(message_body(message), 'C'), SQLSTATE_CANCELED);
 	if (message->type == 'D' && !read_row(probe, server, message_body(message)))
 		server->session.work->lost = true;
 }
@@ -175,6 +178,7 @@ static void probe_finished(struct errand *errand, struct server *server, const s
 	struct probe *probe = container_of(errand, struct probe, errand);
 	struct session_work *work = server->session.work;
 	uint16_t held = probe->held;
+	int tries = probe->canceled ? CANCELED_PROBE_TRIES : PROBE_TRIES;
 
 	free(probe);
 	if (owed->flags & OWED_SKIPPED)
@@ -182,7 +186,7 @@ static void probe_finished(struct errand *errand, struct server *server, const s
 	if (owed->flags & OWED_FAILED) {
 		/* A setting that the client's role may not read is left out of pg_settings, but may have changed. */
 		work->unsure = server->session.tainted = true;
-		if (++work->failed_probes < PROBE_TRIES && probe_start(server))
+		if (++work->failed_probes < tries && probe_start(server))
 			return;
 		work->lost = true;
 		held = work->suspected;
