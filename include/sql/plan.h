@@ -8,7 +8,8 @@
 enum {
 	SQL_PLAN_SHAPE_MAX = 16 * 1024, /* longer shapes are refused at once */
 	SQL_PLAN_DEPTH_MAX = 400,       /* and so are those whose tree could be deeper than this */
-	SQL_PLAN_STACK = 2 << 20,       /* bytes of stack that sql_plan_build may need */
+	SQL_PLAN_CALLS_SIZE = 128,
+	SQL_PLAN_STACK = 2 << 20, /* bytes of stack that sql_plan_build may need */
 };
 
 enum sql_fill {
@@ -22,6 +23,7 @@ enum sql_fill {
 struct sql_plan_hole {
 	uint16_t before; /* the bytes from the minus sign or the type's name to the literal, else 0 */
 	uint8_t fill;    /* enum sql_fill */
+	bool in_call;    /* an argument in one of `calls` */
 	bool vetoed;     /* for the owner of a copy: the server has shown that this literal must be kept after all */
 };
 
@@ -30,6 +32,9 @@ struct sql_plan {
 	uint32_t parameters; /* the highest $n of its own. If it has any, nothing is lifted */
 	bool has_star;       /* its result columns may follow a table's */
 	bool writes_in_cte;
+	bool narrows; /* a value may be stored in, or cast to, a type that is too small for it */
+	/* The functions that it calls with only constants, between commas. The planner may run such a call. */
+	char calls[SQL_PLAN_CALLS_SIZE];
 	uint32_t holes;
 	struct sql_plan_hole hole[];
 };

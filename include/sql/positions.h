@@ -8,6 +8,10 @@ struct position_visitor {
 	/* A constant at byte `at` of the text may be lifted. `type_at` is where its type starts in DATE '...', else -1.
 	 */
 	void (*allow)(struct position_visitor *visitor, json_int_t at, json_int_t type_at);
+	/* Whether the arguments may be lifted in a call of this function with only constants. */
+	bool (*call)(struct position_visitor *visitor, const char *name);
+	bool in_call; /* the walk is inside such a call */
+	bool narrows; /* it has met a cast that some values of a constant or parameter do not survive */
 };
 
 /* `statement` is a node of libpg_query's JSON tree, such as {"SelectStmt": {...}}. */

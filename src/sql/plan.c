@@ -58,7 +58,22 @@ static void allow(struct position_visitor *visitor, json_int_t at, json_int_t ty
 	if (token.text != b->text + b->offsets[hole] || !sql_is_literal(token.kind) ||
 	    sql_token_is(sql_next(&lexer), "uescape"))
 		return;
-	b->plan->hole[hole] = (struct sql_plan_hole){(uint16_t)(b->offsets[hole] - start), (uint8_t)fill, false};
+	b->plan->hole[hole] =
+		(struct sql_plan_hole){(uint16_t)(b->offsets[hole] - start), (uint8_t)fill, visitor->in_call, false};
+}
+
+static bool note_call(struct position_visitor *visitor, const char *name)
+{
+	char *calls = container_of(visitor, struct builder, visitor)->plan->calls;
+	size_t used = strlen(calls), len = strlen(name);
+
+	/* The name goes into a query as it is. */
+	if (strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_") != len || used + len + 2 > SQL_PLAN_CALLS_SIZE)
+		return false;
+	if (used)
+		calls[used++] = ',';
+	memcpy(calls + used, name, len + 1);
+	return true;
 }
 
 /* An upper bound on the tree's depth. Within one item of a list, any token may add a level. */
@@ -137,6 +152,7 @@ static void read_tree(struct builder *b, json_t *statement)
 		b->plan->writes_in_cte |= positions_has_node(select, writers[i]);
 	b->plan->has_star |= positions_has_node(statement, "A_Star");
 	positions_find(statement, &b->visitor);
+	b->plan->narrows = b->visitor.narrows || b->plan->writes_in_cte || !select;
 }
 
 static const char *read_sample(struct builder *b)
@@ -184,7 +200,7 @@ struct sql_plan *sql_plan_build(const uint8_t *shape, size_t len, struct sql_dia
 		return plan;
 	}
 
-	struct builder b = {.visitor = {allow}, .plan = plan};
+	struct builder b = {.visitor = {allow, note_call}, .plan = plan};
 	struct buf sample = {0};
 	plan->holes = holes;
 	sql_shape_sample(shape, len, dialect, &sample, b.offsets);

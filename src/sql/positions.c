@@ -21,10 +21,15 @@ static json_int_t location(json_t *node)
 	return json_integer_value(get(node, "location"));
 }
 
+static json_t *last_name(json_t *parts)
+{
+	return get(get(json_array_get(parts, json_array_size(parts) - 1), "String"), "sval");
+}
+
 /* Whether the last part of a dotted name is in the list. */
 static bool named(json_t *parts, const char *list)
 {
-	json_t *last = get(get(json_array_get(parts, json_array_size(parts) - 1), "String"), "sval");
+	json_t *last = last_name(parts);
 
 	return last &&
 	       sql_token_in((struct sql_token){json_string_value(last), json_string_length(last), SQL_WORD}, list);
@@ -58,16 +63,11 @@ static bool is_string(json_t *tree)
 	return get(get(tree, "A_Const"), "sval");
 }
 
-/* Literals joined only by casts and operators. */
+/* Whether the planner may be able to work it out. */
 static bool is_constant(json_t *tree)
 {
-	json_t *cast = get(tree, "TypeCast"), *operation = get(tree, "A_Expr");
-
-	if (cast)
-		return is_constant(get(cast, "arg"));
-	if (operation)
-		return is_constant(get(operation, "lexpr")) && is_constant(get(operation, "rexpr"));
-	return !tree || get(tree, "A_Const");
+	return !positions_has_node(tree, "agg_star") && !positions_has_node(tree, "ColumnRef") &&
+	       !positions_has_node(tree, "SubLink") && !positions_has_node(tree, "ParamRef");
 }
 
 static void walk_constant(json_t *node, struct position_visitor *visitor)
@@ -93,8 +93,11 @@ static void walk_cast(json_t *node, struct position_visitor *visitor)
 	json_t *arg = get(node, "arg"), *type = get(node, "typeName");
 
 	if (location(node) >= 0) {
+		bool is_value = get(arg, "A_Const") || get(arg, "ParamRef") || get(arg, "A_ArrayExpr");
+
 		/* 70000::smallint fails in the planner, as 1/0 does. */
-		if (is_string(arg) || !is_constant(arg) || named(get(type, "names"), "int4 int8 numeric float8 text"))
+		visitor->narrows |= is_value && (!is_string(arg) || get(type, "typmods"));
+		if (is_value || !is_constant(arg))
 			walk(arg, visitor);
 	} else if (is_string(arg) && !get(type, "typmods") &&
 	           named(get(type, "names"),
@@ -105,6 +108,8 @@ static void walk_cast(json_t *node, struct position_visitor *visitor)
 
 static void walk_call(json_t *node, struct position_visitor *visitor)
 {
+	static const char never_fail[] = "lower upper md5 length btrim unaccent hashtext concat concat_ws count "
+					 "json_build_array jsonb_build_array json_build_object jsonb_build_object";
 	json_t *name = get(node, "funcname"), *args = get(node, "args");
 
 	walk(get(node, "agg_filter"), visitor);
@@ -119,9 +124,17 @@ static void walk_call(json_t *node, struct position_visitor *visitor)
 		(json_array_size(args) == 1 &&
 	         !named(name, "lower upper md5 length btrim unaccent hashtext to_tsquery plainto_tsquery "
 	                      "phraseto_tsquery websearch_to_tsquery to_tsvector"));
+	bool outer = visitor->in_call;
+
+	if (args && is_constant(args) && !named(name, never_fail)) {
+		if (!last_name(name) || !visitor->call(visitor, json_string_value(last_name(name))))
+			return;
+		visitor->in_call = true;
+	}
 	for (size_t i = 0; i < json_array_size(args); i++)
 		if (!keep_strings || !is_string(json_array_get(args, i)))
 			walk(json_array_get(args, i), visitor);
+	visitor->in_call = outer;
 }
 
 /* Only the bounds in count(*) > 5: any other expression may have to match one in GROUP BY. */
@@ -132,7 +145,7 @@ static void walk_having(json_t *tree, struct position_visitor *visitor)
 	for (size_t i = 0; i < json_array_size(args); i++)
 		walk_having(json_array_get(args, i), visitor);
 	if (named(get(get(get(operation, "lexpr"), "FuncCall"), "funcname"), "count sum avg min max") &&
-	    is_constant(get(operation, "rexpr")))
+	    get(get(operation, "rexpr"), "A_Const"))
 		walk(get(operation, "rexpr"), visitor);
 }
 

@@ -126,12 +126,35 @@ def test_a_literal_sees_its_column(pair):
     pair.same_tables()
 
 
+def test_what_the_planner_refuses_is_refused_even_if_no_row_needs_it(pair):
+    for template, good, bad in (("update t set v = '{}' where id = 0", "žžžžž", "abcdef"),
+                                ("update t set small = {} where id = 0", "32767", "32768"),
+                                ("update t set n = {} where id = 0", "99.99", "99.999"),
+                                ("update t set n = '{}' where id = 0", "1.2345", "100"),
+                                ("insert into log (what) values ({}::smallint)", "10000", "40000"),
+                                ("select id from t where id = 0 and a = '{}'::numeric(2, 0)", "10", "100")):
+        all_rewritten(pair, template.format(good))
+        assert pair.same(template.format(bad), template.format(bad), rewritten=0).kinds == "EZ"
+    for template, good, bad in (("select sqrt({}) from t where id = 0", "4", "4 - 5"), ("select chr({})", "65", "0"),
+                                ("select 1 / {} from t where id = 0", "1", "0")):
+        all_rewritten(pair, template.format(good))
+        assert pair.same(template.format(bad)).kinds == "EZ"
+    store = "update t set v = $1 where id = 0"
+    all_rewritten(pair, unnamed(store, ["abc"]))
+    assert pair.same(unnamed(store, ["abcdef"])).sqlstates == ["22001"]
+    assert pair.same("select last_value from log_n_seq").rows == [(str(REPEATS),)]
+
+
+def test_arguments_are_lifted_where_the_planner_leaves_the_call_alone(pair):
+    all_rewritten(pair, "select noisy(5)", "select abs(5)", "select generate_series(1, 2)")
+    assert {"select noisy($1)", "select abs(5)", "select generate_series($1, $2)"} <= set(statements(pair))
+
+
 def test_the_clock_is_read_each_time(pair):
     client = pair.sides[1].client
-    for query, rewritten in (("select timestamptz 'now' = now()", REPEATS),
-                             ("select 'now'::timestamptz = now()", REPEATS),
-                             ("select timestamptz(6) 'now' = now()", 0),
-                             ("select 'now'::timestamptz = now() group by 1", 0)):
+    for now, rewritten in (("timestamptz 'now'", REPEATS), ("'now'::timestamptz", REPEATS),
+                           ("timestamptz(6) 'now'", 0)):
+        query = f"select {now} = coalesce(ts, now()) from t where id = 1"
         assert pair.same(*[query] * REPEATS, rewritten=rewritten).rows == [("t",)]
     for _ in range(3):
         assert client.synced(m.extended("select timestamptz 'now' = now()")).rows == [("t",)]
@@ -257,6 +280,16 @@ def test_roles_keep_their_own_rows(make_pair):
         assert all_rewritten(pair, "select owner from t where owner <> 'x'").rows == [(role,)]
 
 
+def test_a_role_brings_its_own_schema(make_pair):
+    pair = make_pair("""create table t (x timestamp); create schema md5_user;
+                        create table md5_user.t (x timestamptz)""", given={"user": "postgres"})
+    store = "insert into t values ('2024-01-01 00:00+05')"
+    all_rewritten(pair, store)
+    pair.same("begin", "set local role md5_user", store, "commit", "set role md5_user")
+    all_rewritten(pair, store)
+    pair.same_tables()
+
+
 def test_settings_that_change_how_text_is_read(pair):
     for setting in ("datestyle = 'ISO, MDY'", "datestyle = 'SQL, DMY'"):
         pair.same(f"set {setting}")
@@ -290,6 +323,18 @@ def test_unnamed_statements(pair):
     pair.same(unnamed(sql, [1]))
     all_rewritten(pair, unnamed(sql, [1]))
     pair.same_tables()
+
+
+def test_unnamed_statements_with_literals(pair, db):
+    pair.same(*(unnamed(f"select s, a from t where id = {n}", result_formats=[0, 1]) for n in range(5)), rewritten=5)
+    assert statements(pair) == ["select s, a from t where id = $1"]
+    pair.same(unnamed("select s from t where id = 2"), m.run_prepared() + m.sync(), m.describe_statement() + m.sync())
+    for template, good, bad in BAD_VALUES:
+        all_rewritten(pair, unnamed(template.format(good)))
+        assert pair.same(unnamed(template.format(bad))).kinds == "EZ"
+        if db.version >= 14:
+            pair.same("begin", unnamed(template.format(bad)), "rollback", rewritten=1)
+    all_rewritten(pair, unnamed("insert into child values (1, 99) returning id"))
 
 
 def test_a_query_leaves_no_portal(pair):

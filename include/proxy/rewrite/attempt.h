@@ -10,9 +10,11 @@
 struct attempt_order {
 	struct variant *variant;
 	usec_t since;                      /* as for prepared_ensure */
-	const struct unnamed_batch *batch; /* NULL for a Query, which has these parameters instead: */
-	const struct buf *values;
+	const struct unnamed_batch *batch; /* NULL for a Query */
+	struct reader values;              /* the parameters, as Bind has them after their count */
 	uint16_t count;
+	bool lifted; /* they are the text's literals, not the client's own parameters */
+	bool widens; /* they are beyond the variant's bounds */
 };
 
 /* `first` is at the front of the client's input. False, having sent nothing, without memory. */

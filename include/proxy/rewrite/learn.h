@@ -20,7 +20,7 @@ struct sighting {
 	struct rewrite_shape *state;
 	struct variant *variant;
 	struct buf key;
-	const struct sql_lift *lift; /* NULL for an unnamed statement, whose key ends in its Parse body */
+	const struct sql_lift *lift; /* NULL where the text is kept, and the key ends in the Parse body */
 	bool inferred;
 	uint8_t waits; /* how often this request has waited */
 };
@@ -29,6 +29,6 @@ bool learn_is_forced(void);
 /* Sets `state`, if the shape is worth one. When READY, it has a plan that allows rewriting. */
 enum readiness learn_shape(struct sighting *sighting);
 /* Starts the key. False while the client's settings are in doubt. */
-bool learn_scope(struct sighting *sighting);
+bool learn_scope(struct sighting *sighting, bool lifted);
 /* Sets `variant` from the key. When READY, it has a statement that may stand in for the request. */
 enum readiness learn_variant(struct sighting *sighting);

@@ -1,9 +1,10 @@
-/* translate.h: turns the error of a rewritten Query into the one that the Query would have had. It does no I/O. */
+/* translate.h: turns the error of a statement with lifted literals into that of the client's text. It does no I/O. */
 #pragma once
 
 #include "proxy/rewrite/variant.h"
 #include "wire/reader.h"
 
-/* Appends the ErrorResponse. `query` is the client's text, and `in_bind` tells which request failed. */
-void translate_error(struct buf *out, const struct message *error, const struct variant *variant, const char *query,
+/* Appends the ErrorResponse. `query` is the client's text, and `in_bind` tells which request failed.
+ * Returns whether a literal could not be read, which the server would have found as it parsed the text. */
+bool translate_error(struct buf *out, const struct message *error, const struct variant *variant, const char *query,
                      bool in_bind);

@@ -8,6 +8,7 @@
 
 #include "proxy/rewrite/watch.h"
 #include "proxy/tally/shape.h"
+#include "sql/bounds.h"
 #include "sql/plan.h"
 #include "wire/statement.h"
 
@@ -34,7 +35,7 @@ struct variant_scope {
 	uint64_t context;
 	int64_t session; /* see expiry_session */
 	uint32_t vetoes;
-	uint32_t is_query;
+	uint32_t lifted; /* the rest of the key is from sql_lift_values, not a Parse body */
 };
 
 struct variant {
@@ -46,6 +47,9 @@ struct variant {
 	usec_t stale;                /* copies on servers from before then are not to be used */
 	const char *refusal;         /* why it is not rewritten, or NULL */
 	usec_t refused_at;
+	struct sql_bound *bounds; /* one for each parameter, where the plan narrows; NULL until needed */
+	usec_t bounded_at;        /* when they were last cleared */
+	uint16_t bound_count;
 	uint32_t sightings, pins;
 	uint8_t failures; /* of proofs, or of attempts, in a row */
 	bool proving;
@@ -78,6 +82,10 @@ struct variant *variant_find(struct rewrite_shape *state, const struct buf *key)
 struct variant *variant_add(struct rewrite_shape *state, const struct buf *key);
 /* Gives it the statement with this Parse body. False without memory. */
 bool variant_define(struct variant *variant, const struct buf *body);
+/* Whether a plan made without these parameters may run with them. Bounds from before `since` are forgotten. */
+bool variant_admits(struct variant *variant, uint16_t count, struct reader values, usec_t since);
+/* The server has planned for these, which variant_admits has seen. */
+void variant_widen(struct variant *variant, struct reader values);
 void variant_refuse(struct variant *variant, const char *reason);
 /* These also hold and drop the shape. */
 void variant_pin(struct variant *variant);

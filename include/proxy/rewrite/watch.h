@@ -19,7 +19,7 @@ struct watch {
 	uint32_t coin;
 	uint16_t unsampled; /* prepared runs since the last simple one */
 	uint16_t calm;      /* rounds to pass before another trial */
-	uint8_t losses;     /* rounds of the present trial in which the prepared form was slower */
+	uint8_t losses;     /* rounds in a row in which the prepared form was slower */
 	uint8_t rests;      /* how often it was found slower, in a row */
 	bool in_trial;
 };

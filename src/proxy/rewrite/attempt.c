@@ -16,12 +16,13 @@ struct rewrite_attempt {
 	struct errand errand;
 	struct buf home;         /* the block that this is in, since a buf's come from the thread's cache */
 	struct buf held;         /* replies that are not yet due */
+	struct buf widening;     /* its parameters, if they are beyond the variant's bounds */
 	struct client *client;   /* NULL once it no longer waits */
 	struct variant *variant; /* pinned */
 	struct owed stand_in;    /* the client's request, as the statistics see it */
 	size_t size;             /* of the client's messages */
 	unsigned holds;          /* by the server's exchange and by the running callback; 0 until all is sent */
-	bool is_query, parses, executes;
+	bool is_query, lifted, parses, executes;
 	bool may_retry, retrying;
 	bool started; /* it is past the point at which it could be retried */
 	bool failed;
@@ -56,6 +57,7 @@ static void release(struct rewrite_attempt *attempt)
 	detach(attempt);
 	variant_unpin(attempt->variant);
 	buf_free(&attempt->held);
+	buf_free(&attempt->widening);
 	buf_free(&home);
 }
 
@@ -119,12 +121,24 @@ static void distrust(struct rewrite_attempt *attempt, struct server *server, con
 		variant_refuse(variant, "it keeps failing before it runs");
 }
 
-static void relay_query_error(struct rewrite_attempt *attempt, struct server *server, const struct message *error,
-                              bool in_bind)
+/* The client's own Parse would have failed. */
+static void fail_parse(struct rewrite_attempt *attempt)
 {
-	const char *query = (const char *)buf_bytes(&attempt->client->conn.in) + MESSAGE_HEADER;
+	buf_clear(&attempt->held);
+	prepared_forget(attempt->client, "");
+}
 
-	translate_error(&attempt->held, error, attempt->variant, query, in_bind);
+static void relay_translated(struct rewrite_attempt *attempt, struct server *server, const struct message *error,
+                             bool in_bind)
+{
+	const char *text = (const char *)buf_bytes(&attempt->client->conn.in) + MESSAGE_HEADER + attempt->parses;
+	struct buf own = {0};
+
+	if (translate_error(&own, error, attempt->variant, text, in_bind) && attempt->parses)
+		fail_parse(attempt);
+	buf_add(&attempt->held, buf_bytes(&own), buf_len(&own));
+	attempt->held.failed |= own.failed;
+	buf_free(&own);
 	relay_held(attempt, server);
 }
 
@@ -142,13 +156,11 @@ static void on_error(struct rewrite_attempt *attempt, struct server *server, uin
 		buf_clear(&attempt->held);
 	if (attempt->retrying || !attempt->client)
 		return;
-	if (attempt->is_query) {
-		relay_query_error(attempt, server, error, request == 'B');
+	if (attempt->parses && request == 'P')
+		fail_parse(attempt);
+	if (attempt->lifted) {
+		relay_translated(attempt, server, error, request == 'B');
 		return;
-	}
-	if (attempt->parses && request == 'P') {
-		buf_clear(&attempt->held);
-		prepared_forget(attempt->client, "");
 	}
 	relay_held(attempt, server);
 	/* This takes the statement's name out of the message. */
@@ -223,8 +235,12 @@ static void on_preparing(struct rewrite_attempt *attempt, struct server *server,
 	if (type == 'N' || (!attempt->is_query && type != '1' && type != '3'))
 		hold(attempt, message);
 	attempt->started = type == '2';
-	if (attempt->started)
-		relay_held(attempt, server);
+	if (!attempt->started)
+		return;
+	if (buf_len(&attempt->widening))
+		variant_widen(attempt->variant,
+		              (struct reader){buf_bytes(&attempt->widening), buf_len(&attempt->widening), false});
+	relay_held(attempt, server);
 }
 
 static void on_reply(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
@@ -266,12 +282,15 @@ static void send_bind(struct rewrite_attempt *attempt, struct server *server, co
 
 	put_u8(out, 0);
 	put_string(out, order->variant->statement->name);
-	if (order->batch) {
+	if (order->batch && !order->lifted) {
 		buf_add(out, order->batch->arguments.pos, order->batch->arguments.left);
 	} else {
 		put_u32(out, order->count); /* no formats, so all is text; then the count, in two bytes */
-		buf_add(out, buf_bytes(order->values), buf_len(order->values));
-		put_u16(out, 0);
+		buf_add(out, order->values.pos, order->values.left);
+		if (order->batch)
+			buf_add(out, order->batch->values.pos, order->batch->values.left); /* the result's formats */
+		else
+			put_u16(out, 0);
 	}
 	message_end(out, mark);
 	server_expect(server, 'B', &attempt->errand);
@@ -357,10 +376,13 @@ bool attempt_send(struct client *client, const struct request *first, const stru
 	                                    .variant = order->variant,
 	                                    .size = batch ? batch->size : first->message.size,
 	                                    .is_query = !batch,
+	                                    .lifted = order->lifted,
 	                                    .parses = batch && batch->parses,
 	                                    .executes = !batch || batch->executes,
 	                                    .may_retry = x->status == 'I',
 	                                    .timed = !owed_before};
+	if (order->widens)
+		buf_add(&attempt->widening, order->values.pos, order->values.left);
 	variant_pin(order->variant);
 	client->rewrite.attempt = attempt;
 	client_block(client);

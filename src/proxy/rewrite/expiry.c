@@ -1,5 +1,6 @@
 #include "proxy/rewrite/expiry.h"
 
+#include "proxy/session/work.h"
 #include "proxy/worker.h"
 #include "sql/effects.h"
 
@@ -122,7 +123,11 @@ static bool in_transaction(const struct client *client)
 bool expiry_suspends(const struct client *client, const struct variant *variant)
 {
 	const struct server_rewrite *server = &client->server->rewrite;
+	const struct session_work *work = client->server->session.work;
 
+	/* The parse context does not show a role that was set in this transaction, but "$user" in search_path does. */
+	if (variant->inferred && work && settings_are_tracked(client->shard) && work_find(work, "role"))
+		return true;
 	return server->in_ddl ||
 	       ((variant->inferred || in_transaction(client)) && atomic_load(&database_of(client->shard)->ddl_running));
 }

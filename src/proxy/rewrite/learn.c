@@ -96,12 +96,12 @@ enum readiness learn_shape(struct sighting *sighting)
 	return READY;
 }
 
-bool learn_scope(struct sighting *sighting)
+bool learn_scope(struct sighting *sighting, bool lifted)
 {
 	struct variant_scope scope = {.state = sighting->state,
 	                              .session = expiry_session(sighting->client->server),
 	                              .vetoes = sighting->state->vetoes,
-	                              .is_query = sighting->request->message.type == 'Q'};
+	                              .lifted = lifted};
 	bool known = expiry_context(sighting->client, &scope.context);
 
 	buf_add(&sighting->key, &scope, sizeof scope);
@@ -184,7 +184,7 @@ enum readiness learn_variant(struct sighting *sighting)
 	if (!variant->statement)
 		return NOT_READY;
 
-	/* An unnamed statement keeps its text, so there is nothing to prove. */
+	/* Where the text is kept, there is nothing to prove. */
 	enum readiness readiness = sighting->lift ? prove(sighting) : READY;
 	if (readiness != READY)
 		rewrite_shape_note(state, "it awaits a proof", false);

@@ -122,7 +122,29 @@ static void on_error(struct proof *proof, enum step step, const struct message *
 		veto_strings_or_all(proof, "the server rejects it with parameters");
 }
 
-/* The one row of the catalog query has the numbers of the parameters to veto, highest first. */
+static void veto_calls(struct proof *proof)
+{
+	struct rewrite_shape *state = proof->variant->state;
+
+	for (unsigned n = count_of(declared_types(proof)); n > 0 && state->vetoes == proof->vetoes; n--) {
+		uint32_t hole = sql_lift_hole(state->plan, n);
+
+		if (hole < state->plan->holes && state->plan->hole[hole].in_call)
+			veto(proof, n);
+	}
+	proof->settled = true;
+}
+
+static bool lifts_in_call(const struct sql_plan *plan)
+{
+	for (uint32_t hole = 0; hole < plan->holes; hole++)
+		if (plan->hole[hole].in_call && !plan->hole[hole].vetoed)
+			return true;
+	return false;
+}
+
+/* The one row of the catalog query has the numbers of the parameters to veto, highest first, and then a ! if those in
+ * calls must be. */
 static void on_catalog_row(struct proof *proof, const struct message *row)
 {
 	struct reader body = message_body(row);
@@ -133,6 +155,8 @@ static void on_catalog_row(struct proof *proof, const struct message *row)
 
 		if (c == ',')
 			veto(proof, parameter);
+		if (c == '!')
+			veto_calls(proof);
 		parameter = sql_is_digit(c) ? parameter * 10 + (unsigned long)(c - '0') : 0;
 	}
 }
@@ -206,19 +230,29 @@ static void send_sync(struct proof *proof, struct server *server, enum step step
 }
 
 /* A domain checks its value as the parameter is read, which is earlier and stricter than for a literal. So a type that
- * is not built in must be a base type, an enum or a range, or an array of one. */
+ * is not built in must be a base type, an enum or a range, or an array of one.
+ * A call with constants is run by the planner, unless its function is volatile or returns a set. It might fail there.
+ */
 static void ask_catalog(struct proof *proof, struct server *server)
 {
+	const struct sql_plan *plan = proof->variant->state->plan;
 	struct buf sql = {0};
 
-	buf_add_text(&sql, "SELECT pg_catalog.string_agg(pg_catalog.concat(n, ','), '' ORDER BY n DESC) "
-	                   "FROM pg_catalog.unnest('{");
+	buf_add_text(
+		&sql,
+		"SELECT pg_catalog.concat((SELECT pg_catalog.string_agg(pg_catalog.concat(n, ','), '' ORDER BY n DESC) "
+		"FROM pg_catalog.unnest('{");
 	for (unsigned n = 1; n <= count_of(declared_types(proof)); n++)
 		buf_printf(&sql, "%s%u", n > 1 ? "," : "", described_type(proof, n));
 	buf_add_text(&sql, "}'::pg_catalog.oid[]) WITH ORDINALITY p(type, n) "
 	                   "JOIN pg_catalog.pg_type t ON t.oid OPERATOR(pg_catalog.=) p.type "
 	                   "JOIN pg_catalog.pg_type e ON e.oid OPERATOR(pg_catalog.=) ANY (ARRAY[t.oid, t.typelem]) "
-	                   "WHERE e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}')");
+	                   "WHERE e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}')), ");
+	buf_printf(&sql,
+	           "(SELECT '!' FROM pg_catalog.unnest('{%s}'::pg_catalog.name[]) called "
+	           "WHERE (SELECT pg_catalog.bool_and(proretset OR provolatile OPERATOR(pg_catalog.=) 'v') "
+	           "FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) called) IS NOT TRUE LIMIT 1))",
+	           lifts_in_call(plan) ? plan->calls : "");
 	buf_add(&sql, "\0\0", 3);
 	proof->asked_catalog = true;
 	proof->settled = sql.failed;
@@ -229,7 +263,7 @@ static void ask_catalog(struct proof *proof, struct server *server)
 }
 
 /* An interval literal is read under its column's fields (INTERVAL YEAR); a parameter is not.
- * Returns whether some type is not built in. */
+ * Returns whether the catalog must be asked. */
 static bool check_types(struct proof *proof)
 {
 	bool foreign = false;
@@ -242,7 +276,7 @@ static bool check_types(struct proof *proof)
 			veto(proof, n);
 		foreign |= type >= FIRST_USER_OID;
 	}
-	return foreign;
+	return foreign || lifts_in_call(proof->variant->state->plan);
 }
 
 static void on_finished(struct errand *errand, struct server *server, const struct owed *owed)

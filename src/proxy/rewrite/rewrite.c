@@ -66,7 +66,9 @@ static enum readiness launch(struct sighting *sighting, struct attempt_order *or
 	    (runs && !client->server->exchange.count && !learn_is_forced() &&
 	     watch_wants_simple(&sighting->state->watch)))
 		return NOT_READY;
-	order->since = expiry_since(client, order->variant);
+	/* The first runs after a Parse are planned for their own values. */
+	order->widens = !variant_admits(order->variant, order->count, order->values, expiry_last_ddl(client));
+	order->since = order->widens ? INT64_MAX : expiry_since(client, order->variant);
 	return attempt_send(client, sighting->request, order) ? READY : NOT_READY;
 }
 
@@ -83,12 +85,12 @@ static bool reads_new_numbers(const struct server *server)
 	return version && strtol(version, NULL, 10) >= FIRST_VERSION_WITH_NEW_NUMBERS;
 }
 
-static enum readiness try_query(struct sighting *sighting)
+static enum readiness try_lifting(struct sighting *sighting, const struct unnamed_batch *batch)
 {
 	const struct request *query = sighting->request;
 	const struct sql_plan *plan = sighting->state->plan;
 
-	if (buf_len(&sighting->client->conn.in) != query->message.size)
+	if (!batch && buf_len(&sighting->client->conn.in) != query->message.size)
 		return decline(sighting, "it is sent in a pipeline");
 	if (plan->parameters || !query->scan)
 		return decline(sighting, "it has parameters but no values");
@@ -101,7 +103,11 @@ static enum readiness try_query(struct sighting *sighting)
 	    (!lifted.new_numbers || reads_new_numbers(sighting->client->server))) {
 		sighting->lift = &lift;
 		sighting->inferred = lifted.inferred;
-		readiness = launch(sighting, &(struct attempt_order){.values = &values, .count = lifted.count});
+		readiness = launch(sighting,
+		                   &(struct attempt_order){.batch = batch,
+		                                           .lifted = true,
+		                                           .values = {buf_bytes(&values), buf_len(&values), false},
+		                                           .count = lifted.count});
 		sighting->lift = NULL;
 	} else {
 		readiness = decline(sighting, "only the server can read one of its literals");
@@ -114,7 +120,8 @@ static enum readiness try_unnamed(struct sighting *sighting, const struct unname
 {
 	unnamed_statement(batch, sighting->client, sighting->request, &sighting->key);
 	sighting->inferred = unnamed_infers(batch, sighting->state->plan->parameters);
-	return launch(sighting, &(struct attempt_order){.batch = batch});
+	return launch(sighting,
+	              &(struct attempt_order){.batch = batch, .values = batch->values, .count = batch->count});
 }
 
 /* `batch` is NULL for a Query. READY means that the request has been sent in its rewritten form. */
@@ -128,10 +135,12 @@ static enum readiness try_request(struct sighting *sighting, const struct unname
 	const char *reason = obstacle(sighting);
 	if (reason)
 		return decline(sighting, reason);
-	if (!learn_scope(sighting))
+
+	bool lifts = !batch || unnamed_is_literal(batch);
+	if (!learn_scope(sighting, lifts))
 		readiness = decline(sighting, "its session is changing");
 	else
-		readiness = batch ? try_unnamed(sighting, batch) : try_query(sighting);
+		readiness = lifts ? try_lifting(sighting, batch) : try_unnamed(sighting, batch);
 	buf_free(&sighting->key);
 	return readiness;
 }

@@ -19,14 +19,11 @@ static const char *parameter_line(const char *context, bool bad_value)
 }
 
 /* The parameter whose value could not be read, or 0. A line that lists them all has a colon before the first. */
-static unsigned long failed_parameter(const char *line, const char *sqlstate)
+static unsigned long failed_parameter(const char *line)
 {
 	const char *mark = line ? strpbrk(line, "$:") : NULL;
 
-	/* A Query that is badly encoded fails before it is parsed, so with no position. */
-	if (!mark || *mark != '$' || strcmp(sqlstate, "22021") == 0 || strcmp(sqlstate, "22P05") == 0)
-		return 0;
-	return strtoul(mark + 1, NULL, 10);
+	return mark && *mark == '$' ? strtoul(mark + 1, NULL, 10) : 0;
 }
 
 /* 0 if it cannot be told. */
@@ -48,14 +45,16 @@ static size_t position_in_query(const struct variant *variant, const char *query
 	return position;
 }
 
-void translate_error(struct buf *out, const struct message *error, const struct variant *variant, const char *query,
+bool translate_error(struct buf *out, const struct message *error, const struct variant *variant, const char *query,
                      bool in_bind)
 {
 	struct reader body = message_body(error);
 	const char *sqlstate = error_field(body, 'C'), *context = error_field(body, 'W'), *at = error_field(body, 'P');
 	const char *line = context ? parameter_line(context, in_bind && strncmp(sqlstate, "22", 2) == 0) : NULL;
-	size_t position =
-		position_in_query(variant, query, failed_parameter(line, sqlstate), at ? strtoul(at, NULL, 10) : 0);
+	unsigned long parameter = failed_parameter(line);
+	/* A text that is badly encoded fails before it is parsed, so with no position. */
+	bool unread = strcmp(sqlstate, "22021") == 0 || strcmp(sqlstate, "22P05") == 0;
+	size_t position = position_in_query(variant, query, unread ? 0 : parameter, at ? strtoul(at, NULL, 10) : 0);
 	size_t mark = message_begin(out, 'E');
 
 	for (uint8_t code; (code = read_u8(&body));) {
@@ -74,4 +73,5 @@ void translate_error(struct buf *out, const struct message *error, const struct 
 	}
 	put_u8(out, 0);
 	message_end(out, mark);
+	return parameter;
 }

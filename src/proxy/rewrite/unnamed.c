@@ -34,6 +34,12 @@ static bool take_run(struct unnamed_batch *batch, const struct buf *in, struct r
 {
 	batch->describes_portal = take(batch, in, next, 'D', 'P');
 	read_bytes(&batch->arguments, 2);
+	batch->values = batch->arguments;
+
+	uint16_t formats = read_u16(&batch->values);
+	read_bytes(&batch->values, sizeof(uint16_t) * formats);
+	batch->has_formats = formats > 1;
+	batch->count = read_u16(&batch->values);
 	return next->message.type == 'E' && !load_u32(next->message.start + next->message.size - sizeof(uint32_t)) &&
 	       take(batch, in, next, 'E', 0);
 }

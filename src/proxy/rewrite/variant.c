@@ -74,7 +74,8 @@ bool rewrite_shape_excluded(const struct rewrite_shape *state)
 
 static size_t variant_bytes(const struct variant *variant)
 {
-	return variant->key_len + (variant->statement ? variant->statement->len : 0);
+	return variant->key_len + variant->bound_count * sizeof *variant->bounds +
+	       (variant->statement ? variant->statement->len : 0);
 }
 
 static void variant_free(struct variant_table *table, struct variant *variant)
@@ -84,6 +85,7 @@ static void variant_free(struct variant_table *table, struct variant *variant)
 	list_remove(&variant->in_table);
 	table->bytes -= variant_bytes(variant);
 	statement_drop(variant->statement);
+	free(variant->bounds);
 	free(variant);
 }
 
@@ -157,6 +159,31 @@ bool variant_define(struct variant *variant, const struct buf *body)
 	if (variant->statement)
 		variant->state->table->bytes += variant->statement->len;
 	return variant->statement;
+}
+
+bool variant_admits(struct variant *variant, uint16_t count, struct reader values, usec_t since)
+{
+	const struct rewrite_shape *state = variant->state;
+
+	if (!state->plan->narrows || !count)
+		return true;
+	if (!variant->bounds && (variant->bounds = calloc(count, sizeof *variant->bounds))) {
+		variant->bound_count = count;
+		state->table->bytes += count * sizeof *variant->bounds;
+	}
+	if (!variant->bounds || count != variant->bound_count)
+		return false;
+	if (variant->bounded_at <= since) {
+		memset(variant->bounds, 0, count * sizeof *variant->bounds);
+		variant->bounded_at = clock_now();
+	}
+	return sql_bounds_admit(variant->bounds, count, values, state->shape->dialect, false);
+}
+
+void variant_widen(struct variant *variant, struct reader values)
+{
+	if (variant->bounds)
+		sql_bounds_admit(variant->bounds, variant->bound_count, values, variant->state->shape->dialect, true);
 }
 
 void variant_refuse(struct variant *variant, const char *reason)

@@ -4,7 +4,8 @@ enum {
 	SAMPLE_EVERY = 128,
 	ROUND = 16,         /* prepared runs between looks at their mean */
 	TRIAL_ROUND = 8,    /* runs of each kind */
-	LOSSES_TO_STOP = 4, /* rounds of a trial in a row, since one stall can lose a round */
+	LOSSES_TO_TRY = 3,  /* rounds in a row, since one stall can lose a round */
+	LOSSES_TO_STOP = 4, /* likewise, in a trial */
 	CALM_ROUNDS = 16,
 	NOISE_USEC = 30,
 	REST_SECONDS = 60,
@@ -53,10 +54,14 @@ static void end_trial_round(struct watch *watch, usec_t now)
 
 static void end_round(struct watch *watch)
 {
-	if (watch->calm)
+	if (watch->calm) {
 		watch->calm--;
-	else
-		watch->in_trial = watch->usual && clearly_slower(mean(watch->round[true]), watch->usual);
+	} else if (!watch->usual || !clearly_slower(mean(watch->round[true]), watch->usual)) {
+		watch->losses = 0;
+	} else if (++watch->losses == LOSSES_TO_TRY) {
+		watch->in_trial = true;
+		watch->losses = 0;
+	}
 }
 
 static void add(struct timing *timing, usec_t elapsed)

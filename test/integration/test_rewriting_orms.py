@@ -1,0 +1,44 @@
+"""The share of an ORM's statements that is rewritten. Run with -rP to see the figures.
+
+A short run is mostly learning, so it forces rewriting. With ORM_ROUNDS set, the threshold is the default.
+"""
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.system import run
+
+SCHEMA = """
+create table customers (id serial primary key, name varchar(40), email varchar(254) unique, active bool, profile jsonb);
+create table orders (id serial primary key, customer_id int references customers, total numeric(8, 2),
+                     state varchar(10), placed_at timestamptz);
+create index on orders (customer_id)"""
+ROUNDS = int(os.environ.get("ORM_ROUNDS", 15))
+
+
+@pytest.mark.parametrize("script", ["shop_django.py", "shop_sqlalchemy.py", "shop_active_record.rb"])
+def test_most_statements_of_an_orm_are_rewritten(db, make_pooler, script):
+    db.sql(SCHEMA)
+    pooler = make_pooler(auto_prepare="always", auto_prepare_threshold=None if "ORM_ROUNDS" in os.environ else 0)
+    env = {"PGDATABASE" if key == "dbname" else "PG" + key.upper(): value for key, value in pooler.params().items()}
+
+    def share(turn):
+        """Of all SELECT, INSERT, UPDATE and DELETE statements, the ORM's own at startup included."""
+        pooler.console("RESET QUERIES")
+        run([sys.executable if script.endswith(".py") else "ruby", Path(__file__).parent / "orms" / script,
+             turn * ROUNDS, (turn + 1) * ROUNDS], env=env, unprivileged=False)
+        rows = [row for row in pooler.console("SHOW QUERIES")
+                if re.match(r"\s*(select|insert|update|delete|with)\b", row["query"], re.IGNORECASE)]
+        prepared, calls = (sum(row[column] for row in rows) for column in ("prepared_calls", "calls"))
+        print(f"rounds from {turn * ROUNDS}: {prepared} of {calls} rewritten, {prepared / calls:.1%}")
+        for row in rows:
+            if row["calls"] - row["prepared_calls"] > ROUNDS / 2:
+                print(f"  only {row['prepared_calls']} of {row['calls']}: {row['query']}")
+        assert calls > 10 * ROUNDS
+        return prepared / calls
+
+    share(0)  # in which the shapes are learnt
+    assert share(1) >= 0.9

@@ -1,0 +1,226 @@
+"""When the rewriter steps in and when it steps back, and how it gets on with the rest of the pooler."""
+import concurrent.futures
+import re
+import signal
+
+import pytest
+
+from support import messages as m
+from support.postgres import GATE
+from support.rewriting import rewrite_row, rewritten, warm
+from support.system import wait_until
+
+SCHEMA = "create table t (id int primary key, ts timestamp); insert into t select generate_series(1, 100)"
+POINT = "select id from t where id = 1"
+FORCED = {"auto_prepare": "always", "auto_prepare_threshold": 0, "default_pool_size": 1}
+
+
+@pytest.fixture(autouse=True)
+def table(db):
+    db.sql(SCHEMA)
+
+
+def prepared(client):
+    return [text for text, in client.query("select statement from pg_prepared_statements").rows]
+
+
+def test_it_is_off_until_switched_on_for_a_database_or_user(make_pooler, cleanup):
+    pooler = make_pooler(databases={"plain": {}, "quick": {"auto_prepare": "autocommit"}}, auto_prepare_threshold=0,
+                         users={"md5_user": {"auto_prepare": "always"}})
+    clients = [cleanup.enter_context(pooler.wire(**given)) for given in ({}, {"dbname": "quick"}, {"user": "md5_user"})]
+
+    def gains(client):
+        before = rewritten(pooler)
+        for sql in (POINT, "begin", POINT, "commit"):
+            client.query(sql)
+        return rewritten(pooler) - before
+
+    assert [gains(client) for client in clients] == [0, 1, 2]
+    assert {row["reason"] for row in pooler.console("SHOW REWRITES")} == {None, "it runs in a transaction block"}
+    pooler.console("SET auto_prepare = always")
+    assert gains(clients[0]) == 2
+    pooler.console("SET auto_prepare = off")
+    assert gains(clients[0]) == 0
+
+
+@pytest.mark.parametrize("pool_mode", ["session", "transaction", "statement"])
+def test_a_shape_is_rewritten_once_it_has_repeated(make_pooler, pool_mode):
+    pooler = make_pooler(auto_prepare="autocommit", pool_mode=pool_mode, default_pool_size=1)
+    with pooler.wire() as client:
+        for _ in range(4):
+            client.query(POINT)
+        assert prepared(client) == []
+        warm(pooler, client, POINT)
+        assert prepared(client) == ["select id from t where id = $1"]
+    row = rewrite_row(pooler, "from t")
+    assert (row["state"], row["reason"]) == ("prepared", None) and row["simple_time"] > 0 and row["prepared_time"] > 0
+    counted = next(query for query in pooler.console("SHOW QUERIES") if query["fingerprint"] == row["fingerprint"])
+    calls = row["simple_calls"] + row["prepared_calls"] + 1  # the rewriter does not count the first
+    assert (counted["calls"], counted["rows"], counted["prepared_calls"]) == (calls, calls, row["prepared_calls"])
+
+
+def test_a_fingerprint_can_be_excluded(make_pooler):
+    pooler = make_pooler(**FORCED)
+    with pooler.wire() as client:
+        client.query(POINT)
+        pooler.console(f"SET auto_prepare_exclude = '{rewrite_row(pooler, 'from t')['fingerprint']}'")
+        client.query(POINT)
+        row = rewrite_row(pooler, "from t")
+        assert (row["state"], row["prepared_calls"], row["simple_calls"]) == ("excluded", 1, 1)
+        pooler.console("SET auto_prepare_exclude = ''")
+        client.query(POINT)
+        assert rewritten(pooler) == 2
+
+
+def test_a_refusal_has_its_reason(make_pooler):
+    pooler = make_pooler(**FORCED)
+    with pooler.wire() as client:
+        for sql, reason in (("select current_query()", "can see its own text"),
+                            ("select set_config('work_mem', '5MB', false)", "it may change the session"),
+                            ("select timestamp(0) 'today'", "a string that stays in it may read the clock")):
+            client.query(sql)
+            row = rewrite_row(pooler, re.match(r"select \w+", sql)[0])
+            assert (row["state"], row["reason"], row["prepared_calls"]) == ("refused", reason, 0)
+
+
+def test_a_cached_rewrite_adds_no_round_trip(db, make_pooler):
+    """The server waits at the gate in Execute. All that it needs to finish must have been sent by then."""
+    pooler = make_pooler(**FORCED)
+    sql = f"select {GATE}, id from t where id = 1"
+    with pooler.wire() as client:
+        client.query(sql)
+        with db.gate():
+            client.send(m.query(sql))
+            db.wait_at_gate()
+            assert db.backends("query like '%id = $_'")
+            pooler.signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: db.backends("state = 'idle' and query like '%id = $_'"), "the server has finished")
+        finally:
+            pooler.signal(signal.SIGCONT)
+        assert client.read_until().kinds == "TDCZ"
+
+
+def test_pipelined_queries_keep_their_pipeline(make_pooler):
+    pooler = make_pooler(**FORCED)
+    with pooler.wire() as client:
+        client.query(POINT)
+        replies = client.exchange(*map(m.query, [POINT, "begin", "select 1 / 0", POINT, "rollback"]), count=5)
+        assert (replies.kinds, rewritten(pooler)) == ("TDCZCZEZEZCZ", 1)
+
+
+def test_one_off_shapes_do_not_evict_hot_ones(make_pooler):
+    pooler = make_pooler(auto_prepare="autocommit", default_pool_size=1, max_prepared_statements=2)
+    with pooler.wire() as client:
+        client.synced(m.parse("select 'own'", "own"))
+        warm(pooler, client, POINT)
+        for n in range(1500):
+            client.query(f"select 1 as one_off_{n}")
+        assert sorted(prepared(client)) == ["select 'own'", "select id from t where id = $1"]
+        warm(pooler, client, "select ts from t where id = 1")
+        assert len(prepared(client)) == 2
+        assert client.synced(m.run_prepared("own")).rows == [("own",)]
+
+
+def test_case_79_skewed_values_go_back_to_simple(db, make_pooler):
+    """Rare values are quick only with the partial index, which the generic plan cannot use."""
+    db.sql("""create table skewed as select 0 as kind from generate_series(1, 100000);
+              create index on skewed (kind) where kind > 0; analyze skewed""")
+    pooler = make_pooler(auto_prepare="autocommit", default_pool_size=1)
+    with pooler.wire() as client:
+        def found_slower(kind):
+            for _ in range(20):
+                client.query(f"select count(*) from skewed where kind = {kind}")
+            return rewrite_row(pooler, "skewed").get("state") == "slower"
+
+        client.query("set plan_cache_mode = force_generic_plan")
+        wait_until(lambda: found_slower(7), "the shape is found slower")
+        row = rewrite_row(pooler, "skewed")
+        assert found_slower(7) and rewrite_row(pooler, "skewed")["prepared_calls"] == row["prepared_calls"] > 0
+
+
+def test_a_type_that_changed_around_the_pooler_does_not_last(db, make_pooler):
+    pooler = make_pooler(**FORCED)
+    store = "update t set ts = '2024-01-01 05:00+05' where id = 1 returning ts = '2024-01-01 00:00+00'::timestamptz"
+    with pooler.wire() as client:
+        assert client.value(store) == "f"
+        db.sql("alter table t alter ts type timestamptz")
+        wait_until(lambda: client.value(store) == "t", "the offset is no longer dropped")
+
+
+def test_a_statement_behind_another_clients_ddl_sees_the_new_type(db, make_pooler):
+    pooler = make_pooler(**{**FORCED, "default_pool_size": 2})
+    store = "update t set ts = '2024-01-01 05:00+05' where id = 1"
+    with pooler.wire() as client, pooler.wire() as admin:
+        admin.query("begin")
+        client.query(store)
+        admin.query("alter table t alter ts type timestamptz")
+        client.send(m.query(store))
+        wait_until(lambda: db.backends("wait_event_type = 'Lock'"), "the update waits")
+        admin.query("commit")
+        assert client.read_until().tags == ["UPDATE 1"]
+        assert client.value("select ts from t where id = 1") == "2024-01-01 00:00:00+00"
+
+
+def test_servers_that_lose_their_statements(db, make_pooler):
+    db.sql("create function forget() returns void language plpgsql as $$begin execute 'deallocate all'; end$$")
+    pooler = make_pooler(**FORCED)
+    with pooler.wire() as client:
+        client.query(POINT)
+        client.query("select forget(); select")
+        assert [client.value(POINT), client.value(POINT), rewritten(pooler)] == ["1", "1", 2]
+        db.terminate()
+        pooler.wait_for_pool(sv_idle=0)
+        assert [client.value(POINT), rewritten(pooler)] == ["1", 3]
+
+
+@pytest.mark.parametrize("stage", ["bind", "execute"])
+def test_a_cancel_is_not_retried(db, make_pooler, stage):
+    pooler = make_pooler(**FORCED)
+    sql = f"select {GATE} from t where id = 1"
+    with pooler.wire() as client, db.wire() as holder:
+        client.query(sql)
+        holder.query("begin; lock t" if stage == "bind" else "select pg_advisory_lock(4242)")
+        client.send(m.query(sql))
+        wait_until(lambda: db.backends("wait_event_type = 'Lock'"), "the query waits")
+        client.cancel()
+        assert client.read_until().sqlstates == ["57014"]
+
+
+def test_either_side_may_leave_during_an_attempt(db, make_pooler):
+    pooler = make_pooler(**FORCED)
+    sql = f"select {GATE} from t where id = 1"
+    with db.gate():
+        with pooler.wire() as client:
+            client.send(m.query(sql))
+            db.wait_at_gate()
+            db.terminate("wait_event = 'advisory'")
+            assert client.read_to_close().sqlstates == ["57P01"]
+        with pooler.wire() as client:
+            client.send(m.query(sql))
+            db.wait_at_gate()
+        db.wait_at_gate(0)
+    assert pooler.value(POINT) == 1
+
+
+def test_batched_clients_get_their_own_replies(db, make_pooler, workers):
+    pooler = make_pooler(auto_prepare="autocommit", default_pool_size=workers, pipeline_depth=8, workers=workers)
+
+    def customer(number):
+        with pooler.wire() as client:
+            for n in range(60):
+                key = (number * 7 + n) % 100 + 1
+                if n % 20 == 19:
+                    assert client.query("select id from t where id = 'x'").errors[0]["P"] == "29"
+                elif n % 2:
+                    assert client.query(f"select id from t where id = '{key}'").rows == [(str(key),)]
+                else:
+                    replies = client.synced(m.extended("select -id from t where id = $1", [key]))
+                    assert (replies.kinds, replies.rows) == ("12DCZ", [(str(-key),)])
+
+    def batched_and_rewritten():
+        with concurrent.futures.ThreadPoolExecutor(16) as threads:
+            list(threads.map(customer, range(16)))
+        return pooler.console("SHOW BATCHES")[0]["batched_queries"] > 100 and rewritten(pooler) > 400
+
+    wait_until(batched_and_rewritten, "queries were batched and rewritten")
