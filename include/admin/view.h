@@ -41,6 +41,7 @@ enum view_flags {
 	X(query_breakdown, VIEW_COLLECTS | VIEW_OF_QUERY, "") \
 	X(activity, VIEW_COLLECTS, "") \
 	X(rewrites, VIEW_COLLECTS | VIEW_OF_QUERY, "prepared_calls") \
+	X(session_totals, 0, "") \
 	X(workers, 0, "") \
 	X(batches, 0, "")
 

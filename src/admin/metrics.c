@@ -10,6 +10,7 @@
 #include "base/version.h"
 #include "proxy/proxy.h"
 #include "proxy/registry.h"
+#include "proxy/session.h"
 
 struct metric {
 	const char *source; /* a column; in SHOW LISTS, a row */
@@ -69,6 +70,9 @@ static const struct metric worker_metrics[] = {
 	{0},
 };
 
+#define AS_METRIC(name, help) {#name, #name "_total", help},
+static const struct metric session_metrics[] = {SESSION_COUNTERS(AS_METRIC) {0}};
+
 static const struct metric list_metrics[] = {
 	{"databases", "pgbouncer_databases", "Databases"},
 	{"users", "pgbouncer_users", "Users"},
@@ -96,6 +100,7 @@ static const struct group {
 	{show_stats_totals, "pgbouncer_stats_totals_", traffic_metrics, {"database"}},
 	{show_pools, "pgbouncer_pools_", pool_metrics, {"database", "user"}},
 	{show_workers, "pgtally_worker_", worker_metrics, {"worker"}},
+	{show_session_totals, "pgtally_session_", session_metrics, {0}},
 };
 /* clang-format on */
 

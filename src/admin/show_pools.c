@@ -3,6 +3,7 @@
 #include "admin/view.h"
 #include "net/dns.h"
 #include "proxy/proxy.h"
+#include "proxy/session.h"
 #include "proxy/worker.h"
 
 /* The pool needs no hold, since only the control thread frees one. */
@@ -242,6 +243,14 @@ void show_workers(struct showing *showing)
 	report_columns(&showing->report, COLUMN_INT4, "worker clients servers");
 	report_columns(&showing->report, COLUMN_INT8, "queries cpu_time checkouts moves batches batched_queries");
 	workers_run(add_worker, &showing->report);
+}
+
+void show_session_totals(struct showing *showing)
+{
+#define AS_COLUMN(name, help) #name " "
+	report_columns(&showing->report, COLUMN_INT8, SESSION_COUNTERS(AS_COLUMN));
+#define ADD_CELL(name, help) REPORT_NUMBERS(&showing->report, counter_get(&session_counters.name));
+	SESSION_COUNTERS(ADD_CELL)
 }
 
 void show_batches(struct showing *showing)

@@ -80,6 +80,16 @@ def test_series_for_queries_are_capped_and_the_pools_totals_are_not(make_pooler,
     assert not web.metrics()["pgtally_query_calls_total"]
 
 
+def test_session_state_is_counted(make_pooler, pg):
+    web = Web(make_pooler, server=pg, session_state="reject")
+    with web.pooler.wire() as client:
+        assert client.query("listen a").errors and client.query("listen b").errors
+    totals, = web.pooler.console("SHOW SESSION_TOTALS")
+    metrics = web.metrics()
+    assert (totals["rejected"], totals["pins"]) == (2, 0)
+    assert {name: metrics[f"pgtally_session_{name}_total"].value() for name in totals} == totals
+
+
 def test_text_needs_a_password_and_stays_inside_its_label(make_pooler, pg):
     web = Web(make_pooler, server=pg, databases={"postgres": {}, "*": {}})
     name = '"a\\""} 1\npgbouncer_up 0 é"'

@@ -2,6 +2,7 @@
 import contextlib
 
 import pytest
+from selenium.webdriver.common.keys import Keys
 
 from support import messages as m
 from support.browser import Browser
@@ -45,9 +46,16 @@ def test_queries_are_sorted_searched_and_opened(browser, make_pooler, pg):
     bars = browser.script("return [...document.querySelectorAll('[aria-label=\"Calls by latency\"] > div')]"
                           ".map(bar => parseInt(bar.title.split(': ')[1]))")
     assert sum(bars) == 2 and len(browser.texts("#detail .chart")) == 3
-    browser.wait_for("#detail h3", "Rewriting")
     browser.click("[data-focus=close]")
     wait_until(lambda: not browser.texts("#detail"))
+
+    with web.pooler.wire() as client:
+        wait_until(lambda: client.value("select 'private' || 'x'")
+                   and web.report("queries", search="||")[0]["prepared_calls"])
+    browser.find("#search").send_keys(Keys.BACKSPACE * 2, "||")
+    wait_until(lambda: browser.texts(SQL) == ["select $1 || $2"])
+    browser.click("tbody tr")
+    browser.wait_for("#detail .badge", "prepared")
 
     loaded = browser.script("return performance.getEntriesByType('resource').map(entry => new URL(entry.name).host)")
     assert set(loaded) == {web.address} and not browser.complaints()
