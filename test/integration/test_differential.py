@@ -245,7 +245,8 @@ def test_timeouts(twins, setting, sql):
 
 def test_deliberate_differences(twins, pg):
     """Each pair is PgBouncer's answer, then pgtally's."""
-    assert [bool(admin.query("SET listen_port = 1").errors) for admin in twins.admin.clients] == [False, True]
+    for command in ("SET listen_port = 1", "SET min_pool_size = '-5'"):
+        assert [bool(admin.query(command).errors) for admin in twins.admin.clients] == [False, True]
 
     theirs, ours = twins.refusals(geqo="on")
     assert (theirs["M"], ours) == ("unsupported startup parameter: geqo", "accepted")
@@ -253,6 +254,14 @@ def test_deliberate_differences(twins, pg):
     client = twins.connect()
     client.send(m.message("?"))
     assert client.last_words() == [["unknown pkt"], ["invalid frontend message type 63"]]
+
+    holder, queued = twins.connect(dbname="two"), twins.connect(dbname="two")
+    holder.query("begin")
+    queued.send("select 1")
+    twins.wait_for_pool("two", cl_waiting=1)
+    queued.cancel()
+    holder.query("commit")
+    assert [client.read_until().sqlstates for client in queued.clients] == [[], ["57014"]]
 
     client = twins.connect(dbname="session")
     pg.admin("select pg_terminate_backend(pid) from unnest(%s::int[]) pid", [client.values(PID)])
