@@ -6,12 +6,12 @@ import resource
 import signal
 import subprocess
 import syslog
-from pathlib import Path
 
 import pytest
 
 from support import messages as m
-from support.system import make_dir, run, wait_until
+from support.preload import preload
+from support.system import run, wait_until
 
 LINE = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3} \S+ \[\d+\] (FATAL|ERROR|WARNING|LOG|DEBUG|NOISE) \S.*"
 FORGED = b'x\n2020-01-01 00:00:00.000 UTC [1] FATAL "forged" \x1b[2J \xff'
@@ -123,11 +123,7 @@ def test_unwritable_file_is_fatal(make_pooler):
 @pytest.fixture(scope="module")
 def system_log(scratch):
     """An environment in which messages for syslog and the journal are printed instead, with their destinations."""
-    library = make_dir(scratch) / "system_log.so"
-    run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("support") / "system_log.c"],
-        unprivileged=False)
-    library.chmod(0o755)
-    return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return preload(scratch, "system_log")
 
 
 def test_syslog(make_pooler, system_log):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.preload import preload
 from support.system import ACCOUNT, DEADLINE, IS_ROOT, environment, free_port, wait_until
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
@@ -110,6 +111,7 @@ def test_daemon(make_pooler):
     done = pooler.run("-d", pooler.ini_path)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     pid = int((pooler.dir / "pid").read_text())
+    assert pid > 1 and str(pooler.ini_path) in Path(f"/proc/{pid}/cmdline").read_text()
     try:
         assert pooler.value("select 1") == 1, "it listens by the time the command returns"
         assert os.getsid(pid) == pid
@@ -132,7 +134,7 @@ def test_files_left_by_a_killed_process_are_replaced(make_pooler):
     pooler.signal(signal.SIGKILL)
     pooler.wait_for_exit()
     assert (pooler.dir / "pid").exists() and list(pooler.dir.glob(".s.PGSQL*"))
-    pooler.start().wait_for_log("stale pidfile, removing")
+    pooler.start().wait_for_log("(?s)stale pidfile, removing.*process up")
     assert (pooler.dir / "pid").read_text() == f"{pooler.pid}\n"
     assert pooler.console("SHOW VERSION")
 
@@ -219,6 +221,23 @@ def test_abstract_socket_and_address_list(make_pooler):
     assert [line.split()[2] for line in sockets.splitlines()] == ["77", "77"]
 
 
+def test_tcp_options_reach_both_sides(make_pooler, workdir):
+    def options_of_a_visit(**settings):
+        pooler = make_pooler(env=env, **settings)
+        pooler.sql("select 1")
+        return [tuple(map(int, found)) for found in re.findall(r"option (\d+) (\d+) (\d+)", pooler.log())]
+
+    env, tcp = preload(workdir, "socket_options"), socket.IPPROTO_TCP
+    each_side = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1), (tcp, socket.TCP_KEEPCNT, 3),
+                 (tcp, socket.TCP_KEEPIDLE, 40), (tcp, socket.TCP_KEEPINTVL, 7), (tcp, socket.TCP_USER_TIMEOUT, 90000),
+                 (socket.SOL_SOCKET, socket.SO_SNDBUF, 50000), (socket.SOL_SOCKET, socket.SO_RCVBUF, 50000)]
+    deferring = (tcp, socket.TCP_DEFER_ACCEPT, 45)
+    options = options_of_a_visit(tcp_keepcnt=3, tcp_keepidle=40, tcp_keepintvl=7, tcp_user_timeout=90000,
+                                 tcp_socket_buffer=50000)
+    assert all(options.count(option) >= 2 for option in each_side) and deferring in options
+    assert not {*each_side, deferring} & {*options_of_a_visit(tcp_keepalive=0, tcp_keepcnt=3, tcp_defer_accept=0)}
+
+
 def test_nowhere_to_listen(make_pooler):
     pooler = make_pooler(start=False, listen_addr="", unix_socket_dir="")
     assert "nowhere to listen on" in fatal(pooler.run(pooler.ini_path))
@@ -245,7 +264,7 @@ def test_service_manager_is_told_each_state(make_pooler, cleanup):
     manager = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
     manager.bind("")
     manager.settimeout(DEADLINE)
-    pooler = make_pooler(stats_period=1, env={"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode()})
+    pooler = make_pooler(stats_period=1, log_stats=0, env={"NOTIFY_SOCKET": "@" + manager.getsockname()[1:].decode()})
     assert next_state() == "READY=1"
     assert manager.recv(4096).startswith(b"STATUS=stats: 0 xacts/s, ")
     for content in (pooler.ini_path.read_text(), "[broken"):
@@ -255,6 +274,7 @@ def test_service_manager_is_told_each_state(make_pooler, cleanup):
         assert next_state() == "READY=1"
     pooler.signal(signal.SIGINT)
     assert next_state() == "STOPPING=1" and pooler.wait_for_exit() == 0
+    assert "xacts/s" not in pooler.log()
 
 
 def test_socket_activation_keeps_clients_across_a_restart(make_pooler, cleanup):

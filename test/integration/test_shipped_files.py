@@ -51,6 +51,7 @@ def test_sample_serves_once_it_has_a_user(db, make_pooler):
     pooler.write("userlist.txt", text_of("etc/userlist.txt"))
     assert pooler.run("--check", pooler.ini_path).stdout.endswith("1 database(s), 0 user(s) with a secret\n")
     export = re.search(r'psql -Atc "(.*)"', text_of("etc/userlist.txt"))[1].replace('\\"', '"')
+    export += " AND rolname = 'app'"  # other tests make roles with strange names
     pooler.write("userlist.txt", db.tool("psql", "-Atc", export, user="postgres").stdout)
     assert pooler.start().value("select current_user") == "app"
 
