@@ -122,6 +122,19 @@ static int no_passphrase(char *text, int size, int writing, void *asked)
 	return -1;
 }
 
+/* A certificate that comes alone gets its intermediates from the CA file. OpenSSL would look for them, and check
+ * their signatures, in every handshake. */
+static bool complete_chain(SSL_CTX *ctx)
+{
+	STACK_OF(X509) *chain = NULL;
+
+	SSL_CTX_set_mode(ctx, SSL_MODE_NO_AUTO_CHAIN);
+	SSL_CTX_get0_chain_certs(ctx, &chain);
+	return sk_X509_num(chain) > 0 ||
+	       SSL_CTX_build_cert_chain(ctx, SSL_BUILD_CHAIN_FLAG_NO_ROOT | SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR |
+	                                             SSL_BUILD_CHAIN_FLAG_CLEAR_ERROR) > 0;
+}
+
 static bool set_identity(SSL_CTX *ctx, const struct side *side, struct error *error)
 {
 	bool encrypted = false;
@@ -143,7 +156,7 @@ static bool set_identity(SSL_CTX *ctx, const struct side *side, struct error *er
 	if (!loaded || SSL_CTX_check_private_key(ctx) != 1)
 		return error_set(error, "%s_tls_key_file \"%s\" does not match the certificate in \"%s\"", side->prefix,
 		                 side->key_file, side->cert_file);
-	return true;
+	return complete_chain(ctx) || refuse(side, "tls_cert_file", side->cert_file, error);
 }
 
 static bool set_common(SSL_CTX *ctx, const struct side *side, struct error *error)

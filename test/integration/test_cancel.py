@@ -320,6 +320,21 @@ def test_case_60_abandoned_queries_do_not_pile_up(make_pooler, db, workers, tls)
     pooler.wait_for_rest()
 
 
+def test_case_60_a_query_that_times_out_is_cancelled(make_pooler, db):
+    with make_pooler(query_timeout=0.5).wire() as client:
+        client.send(SLEEP)
+        assert client.read_to_close().errors[0]["M"] == "query timeout"
+    wait_until(lambda: not db.backends())
+
+
+def test_a_peer_that_is_down_closes_the_sender(make_pooler, make_relay, db):
+    peer = make_relay(db)
+    peer.refuse()
+    pooler = make_pooler(peer_id=1, peers=peers_of({2: peer.port}), cancel_wait_timeout=600)
+    cancel_through(pooler, bytes([0, 2, 0, 0, 0, 0, 0, 3]))
+    pooler.wait_for_log("failed to forward cancel request to peer 2: connect failed")
+
+
 def peers_of(ports, **entry):
     return {number: {"host": "127.0.0.1", "port": port, **entry} for number, port in ports.items()}
 

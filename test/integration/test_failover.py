@@ -60,6 +60,7 @@ def test_case_47_a_dead_host_is_passed_over_and_then_avoided(make_pooler, make_h
         entry["host"] = f"{db.data},{B},{C}"
     pooler = make_pooler(databases={"db": entry}, server_login_retry=600, server_connect_timeout=600)
     assert open_servers(pooler, cleanup, 5) == [B, B, B, C, C]
+    pooler.stop()
     assert pooler.log().count("passing over host") == 1
 
 

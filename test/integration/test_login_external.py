@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
+import psycopg
 import pytest
 
 from support import messages as m
@@ -128,6 +129,35 @@ def test_ldap_by_hba_keeps_a_name_one_value(slapd, make_pooler):
                                 ("search", "ap*", LDAP_FAILED), ("search", r"\61pp", LDAP_FAILED),
                                 ("simple", r"\61pp", LDAP_FAILED), ("cn", "twin", LDAP_FAILED)):
         assert refusal(pooler, dbname=dbname, user=user, password="app-secret") == error, (dbname, user)
+
+
+def test_ldap_failures_are_explained_in_the_log(slapd, make_pooler):
+    pooler = make_pooler()
+    for options, cause in ((f"{slapd.at} {SEARCH} ldapbindpasswd=wrong", 'could not bind to LDAP as "cn=reader'),
+                           (f"{slapd.at} ldapbasedn=dc=absent", "could not search LDAP for .*No such object"),
+                           (f"{slapd.at} {SEARCH} ldapsearchattribute=mail", "found 0 entries")):
+        pooler.reload(auth_type="ldap", auth_ldap_options=options)
+        assert refusal(pooler) == LDAP_FAILED
+        pooler.wait_for_log(cause)
+    with pytest.raises(psycopg.Error):
+        pooler.reload(auth_ldap_options="ldapurl=nonsense")
+    pooler.wait_for_log("could not parse ldapurl")
+
+
+def test_checks_that_clients_leave_behind_are_bounded(binary, make_pooler):
+    needs_symbol(binary, "ldap_initialize")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        pooler = make_pooler(auth_type="ldap", log_connections=0, max_client_conn=1000, auth_ldap_options=(
+            f"ldapserver=127.0.0.1 ldapport={silent.getsockname()[1]} {SIMPLE}"))
+
+        def leave_checks_behind():
+            for _ in range(100):
+                with pooler.wire(login=False) as leaver:
+                    leaver.exchange(startup(pooler), until="R")
+                    leaver.send(m.password("x" * 65000))
+            return "too many logins are waiting to be checked" in pooler.log()
+        wait_until(leave_checks_behind)
+    wait_until(lambda: refusal(pooler) == LDAP_FAILED)
 
 
 def test_ldap_refuses_an_untrusted_server(slapd, make_pooler):

@@ -71,6 +71,14 @@ def test_a_database_removed_during_the_login_is_unknown(make_pooler):
         assert client.read_to_close().errors[0]["M"] == "no such database: db"
 
 
+def test_data_sent_while_a_login_waits_is_bounded(make_pooler):
+    pooler = make_pooler(databases={"db": {}}, auth_user="postgres", auth={})
+    pooler.console("PAUSE db")
+    with pooler.wire(login=False) as client:
+        client.send(startup(pooler), bytes(65536))
+        pooler.wait_for_log("too much data before login")
+
+
 def test_case_61_logins_that_stall_or_fail_at_every_stage(make_pooler, workers):
     pooler = make_pooler(workers=workers, tls=True, client_tls_sslmode="prefer", client_login_timeout=1,
                          max_client_conn=6, max_user_client_connections=6)

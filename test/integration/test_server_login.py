@@ -1,6 +1,8 @@
 """Logging in to one server: addresses, authentication, protocol versions, startup settings and failures."""
+import re
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -12,6 +14,7 @@ from support.postgres import md5_secret
 from support.system import wait_until
 
 PROTOCOL_3_2 = m.PROTOCOL_3_0 + 2
+SASL = m.authentication(10, b"SCRAM-SHA-256\0\0")
 METHODS = ["trust_user", "password_user", "md5_user", "scram_user"]
 
 
@@ -21,11 +24,17 @@ def refusal(pooler, **given):
     return refused.value.fields["C"], refused.value.fields["M"]
 
 
-def begin_login(pooler, cleanup):
+def begin_login(pooler, cleanup, database=None):
     """A client of a pooler that trusts it, which does not wait for its greeting."""
     client = cleanup.enter_context(pooler.wire(login=False))
-    client.send(m.startup(user="app", database=pooler.dbname))
+    client.send(m.startup(user="app", database=database or pooler.dbname))
     return client
+
+
+def challenge(peer, iterations):
+    peer.send(SASL)
+    nonce = peer.read().body.split(b",r=")[1]
+    peer.send(m.authentication(11, b"r=%smore,s=c2FsdA==,i=%d" % (nonce, iterations)))
 
 
 def test_a_plain_password_serves_every_method(make_pooler, workers, tls):
@@ -148,23 +157,67 @@ def test_a_refusal_of_protocol_3_2_is_remembered(make_pooler, make_fake_server, 
     assert versions == [PROTOCOL_3_2, m.PROTOCOL_3_0, m.PROTOCOL_3_0]
 
 
-@pytest.mark.parametrize("answer, cause", [
+BAD_ANSWERS = [
     (b"HTTP/1.1 400 Bad Request\r\n\r\n", "does not speak PostgreSQL's protocol"),
     (m.authentication(7), "authentication method 7 is not supported"),
-    (m.authentication(10, b"SCRAM-SHA-256\0\0") + m.authentication(), "without proving itself"),
+    (SASL + m.authentication(), "without proving itself"),
     (m.authentication() + m.message("K", bytes(261)), "cancel key of an invalid length"),
     (m.ready(), "unexpected message during login"),
-], ids=["http", "gss", "scram-skipped", "long-key", "early-ready"])
-def test_a_server_that_breaks_the_protocol_fails_only_its_login(make_pooler, make_fake_server, cleanup, answer, cause):
+    (m.message("R", b"\0"), "malformed authentication request"),
+    (m.authentication(5, b"abc"), "malformed password request"),
+    (m.authentication(3) * 2, "asked for authentication twice"),
+    (m.authentication(10, b"OAUTHBEARER\0\0"), "none of the server's SASL mechanisms"),
+    (m.authentication(10, b"SCRAM-SHA-256"), "malformed list of SASL mechanisms"),
+    (m.authentication(12, b"v=AAAA"), "SCRAM message out of order"),
+    (SASL + m.authentication(11, b"r=abc,s=c2Fs"), "malformed SCRAM challenge"),
+    (SASL + m.authentication(11, b"r=" + b"x" * 40 + b",s=c2Fs,i=1"), "SCRAM nonce does not match"),
+    (SASL + m.authentication(11, b"r=" + b"x" * 5000), "SCRAM message is longer than 4096 bytes"),
+    (m.message("v", m.int32(m.PROTOCOL_3_0 + 9) + m.int32(0)), "invalid NegotiateProtocolVersion"),
+    (m.authentication() + m.message("S", b"name"), "malformed ParameterStatus"),
+    (m.authentication() + m.parameter_status("name", "x" * 600000) * 2, "too many parameters"),
+    (m.authentication() + m.ready("T"), "not idle after login"),
+    (m.authentication() + m.ready() + m.message("D", bytes(2)), "did not say what role it has"),
+    (m.authentication() + m.ready() * 2, "does not match target_session_attrs"),
+    (m.message("E", b"\0"), "error with no message"),
+]
+
+
+def test_case_40_a_server_that_breaks_the_protocol_fails_only_its_login(make_pooler, make_fake_server, cleanup):
     def script(peer):
-        peer.read_startup()
-        peer.send(answer)
+        number = int(re.search(rb"fake(\d+)", peer.read_startup())[1])
+        peer.send(BAD_ANSWERS[number][0])
         peer.read_to_close()
 
-    pooler = make_pooler(databases={"fake": make_fake_server(script).entry, "real": {}}, auth_type="trust")
+    fake = {**make_fake_server(script).entry, "dbname": None, "target_session_attrs": "primary"}
+    pooler = make_pooler(databases={"real": {}, "*": fake}, auth_type="trust")
+    for number, (_, cause) in enumerate(BAD_ANSWERS):
+        begin_login(pooler, cleanup, f"fake{number}")
+        pooler.wait_for_log(f"S-.* fake{number}/app@.*{cause}")
+    assert pooler.value("select 1") == 1
+
+
+def test_case_40_a_server_must_prove_that_it_knows_the_password(make_pooler, make_fake_server):
+    endings = {"wrong": (b"v=" + b"A" * 43 + b"=", "wrong SCRAM server signature"),
+               "short": (b"v=AAAA", "malformed SCRAM server signature"),
+               "failed": (b"e=other-error", "SCRAM error from the server: other-error")}
+
+    def script(peer):
+        name = re.search(rb"database\0(\w+)", peer.read_startup())[1].decode()
+        challenge(peer, 1)
+        peer.read()
+        peer.send(m.authentication(12, endings[name][0]))
+        peer.welcome()
+        peer.read_to_close()
+
+    pooler = make_pooler(databases={"*": make_fake_server(script).entry})
+    for name, (_, cause) in endings.items():
+        assert refusal(pooler, dbname=name) == ("08P01", f"server login failed: {cause}")
+
+
+def test_a_socket_path_that_is_too_long_is_named(make_pooler, workdir, cleanup):
+    pooler = make_pooler(databases={"db": {"host": workdir / ("x" * 100)}}, auth_type="trust")
     begin_login(pooler, cleanup)
-    pooler.wait_for_log(cause)
-    assert pooler.value("select 1", dbname="real") == 1
+    pooler.wait_for_log("is longer than 107 bytes")
 
 
 def test_case_49_clients_wait_for_a_starting_server_at_a_pace(make_pooler, make_cluster, cleanup, workers):
@@ -241,9 +294,12 @@ def test_case_56_closing_a_login_is_no_failure(make_pooler, make_relay, db, clea
                          server_connect_timeout=600)
     relay.stall()
     client = begin_login(pooler, cleanup)
-    pooler.wait_for_pool(sv_login=1)
-    pooler.console(command)
-    relay.resume()
+    wait_until(lambda: relay.accepted)
+    with ThreadPoolExecutor(1) as thread:
+        answered = thread.submit(pooler.console, command)
+        pooler.wait_for_log("S-.* closing because")
+        relay.resume()
+        answered.result()
     if command == "PAUSE":
         pooler.console("RESUME")
     assert not client.read_until("Z").errors
@@ -255,9 +311,7 @@ def test_a_login_may_be_closed_while_its_keys_are_derived(make_pooler, make_fake
 
     def script(peer):
         peer.read_startup()
-        peer.send(m.authentication(10, b"SCRAM-SHA-256\0\0"))
-        nonce = peer.read().body.split(b",r=")[1]
-        peer.send(m.authentication(11, b"r=" + nonce + b"more,s=c2FsdA==,i=500000"))
+        challenge(peer, 500000)
         challenged.append(True)
 
     pooler = make_pooler(databases={"fake": make_fake_server(script).entry, "real": {}}, auth_type="trust")

@@ -1,4 +1,5 @@
 """TLS settings, modes and certificates, on both sides."""
+import copy
 import socket
 import ssl
 
@@ -6,8 +7,8 @@ import psycopg
 import pytest
 
 from support import messages as m
-from support.certs import Authority
-from support.system import run, wait_until
+from support.certs import NEW_CERTIFICATE, Authority
+from support.system import run, wait_until, write_file
 
 ENCRYPTED = "select ssl from pg_stat_ssl where pid = pg_backend_pid()"
 QUICK_FAILURE = {"auth_type": "trust", "server_login_retry": 600}
@@ -107,7 +108,7 @@ def test_case_44_each_certificate_is_checked_against_the_host_dialled(make_poole
         for _ in range(3):
             cleanup.enter_context(pooler.wire()).query("begin")
         assert {row["addr"] for row in pooler.console("SHOW SERVERS")} == expected
-    assert "IP address mismatch" in pooler.log()
+    pooler.wait_for_log("IP address mismatch")
 
 
 def test_an_address_may_be_the_common_name_but_no_other_name_will_do(make_pooler, make_cluster, ca):
@@ -173,6 +174,58 @@ def test_server_protocols_and_ciphers(make_pooler):
     assert pooler.sql(session) == [("TLSv1.3", "TLS_AES_128_GCM_SHA256")]
     pooler.reload(server_tls_protocols="TLSv1.2", server_tls_ciphers="ECDHE-ECDSA-CHACHA20-POLY1305")
     assert pooler.sql(session) == [("TLSv1.2", "ECDHE-ECDSA-CHACHA20-POLY1305")]
+
+
+def test_an_intermediate_comes_from_the_certificate_file_or_the_ca_file(make_pooler, ca, workdir):
+    middle = copy.copy(ca)
+    middle.cert, middle.key = workdir / "middle.crt", workdir / "middle.key"
+    run([*NEW_CERTIFICATE, "-subj", "/CN=middle", "-CA", ca.cert, "-CAkey", ca.key, "-out", middle.cert,
+         "-keyout", middle.key])
+    pair = middle.issue("localhost", "IP:127.0.0.1")
+    verified = {"sslmode": "verify-full", "sslrootcert": ca.cert}
+    pooler = make_pooler(tls=True, **identity(pair))
+    assert accepts(pooler) and not accepts(pooler, **verified)
+    pooler.reload(client_tls_ca_file=write_file(workdir / "ca", ca.cert.read_text() + middle.cert.read_text()))
+    assert accepts(pooler, **verified)
+    pooler.reload(client_tls_ca_file=None,
+                  client_tls_cert_file=write_file(workdir / "chain", pair.cert.read_text() + middle.cert.read_text()))
+    assert accepts(pooler, channel_binding="require", **verified)
+
+
+@pytest.mark.parametrize("key, binds", [(["rsa:2048", "-sha512"], True), (["ed25519"], False)], ids=["rsa", "ed25519"])
+def test_case_39_binding_follows_the_certificates_signature(make_pooler, workdir, key, binds):
+    run(["openssl", "req", "-x509", "-nodes", "-subj", "/CN=localhost", "-out", workdir / "crt",
+         "-keyout", workdir / "key", "-newkey", *key])
+    pooler = make_pooler(tls=True, client_tls_cert_file=workdir / "crt", client_tls_key_file=workdir / "key")
+    assert accepts(pooler, channel_binding="disable")
+    assert accepts(pooler, channel_binding="require") == binds
+
+
+def test_case_39_binding_exposes_another_certificate(make_pooler, make_fake_server, ca):
+    pooler = make_pooler(tls=True, client_tls_sslmode="prefer")
+    other = ca.issue("localhost")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(other.cert, other.client_key)
+
+    def terminate_tls(peer):
+        peer.read_packet()
+        peer.send(b"S")
+        peer.sock = context.wrap_socket(peer.sock)
+        with peer, pooler.wire(login=False, sslmode="require") as upstream:
+            upstream.send(peer.read_packet())
+            for source, sink in [(upstream, peer), (peer, upstream)] * 2 + [(upstream, peer)]:
+                sink.send(m.message(*source.read()))
+
+    with pytest.raises(psycopg.OperationalError, match="SASL authentication failed"):
+        pooler.connect(port=make_fake_server(terminate_tls).port, sslmode="require")
+    pooler.wait_for_log("SCRAM channel binding check failed")
+
+
+def test_case_43_records_that_arrive_together_are_all_read(make_pooler):
+    with make_pooler(tls=True).wire() as client:
+        for size in (8100, 16384, 50000, 300000):
+            query = m.query(f"select repeat('x', {size}) -- {'y' * size}")
+            assert client.exchange(query, m.query("select 1"), count=2).rows == [("x" * size,), ("1",)]
 
 
 def test_a_reload_takes_a_new_certificate_and_keeps_open_sessions(make_pooler, ca, workers):
