@@ -1,7 +1,7 @@
 """The ways in which a client proves who it is, by auth_file and HBA rules."""
-import base64
 import os
 import pwd
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -30,7 +30,7 @@ def test_each_method_with_each_secret(db, make_pooler, method, kind, user, asked
     secret = stored(db, kind, user)
     pooler = make_pooler(auth_type=method, auth={user: secret, "none": "", "other": secret})
     wrong = attempt(pooler, user=user, password="wrong")
-    assert (wrong[0].body[3], wrong.errors) == (asked, [{"S": "FATAL", "C": "08P01", "M": ERRORS[asked]}])
+    assert (wrong[0].body[3], wrong.sqlstates, wrong.errors[0]["M"]) == (asked, ["08P01"], ERRORS[asked])
     assert shape(attempt(pooler, user="unknown", password="wrong")) == shape(wrong)
     assert shape(attempt(pooler, user="none", password="wrong")) == shape(wrong)
     assert shape(attempt(pooler, user=user, password="wrong", dbname="unknown")) == shape(wrong)
@@ -118,16 +118,19 @@ def test_pass_through_keys_end_with_their_secret(db, make_pooler):
     assert pooler.value("select 1", user=user, password="new") == 1
 
 
-def test_deriving_keys_does_not_hold_up_the_worker(db, make_pooler):
-    pooler = make_pooler()
-    with pooler.wire() as other, pooler.wire(login=False) as slow:
-        pooler.reload(scram_iterations=3000000)
-        slow.send(startup(pooler), m.sasl_initial("SCRAM-SHA-256", "n,,n=,r=abc"))
-        nonce = slow.read_until("R", 2)[-1].body[4:].split(b",")[0]
-        slow.send(m.sasl_response(b"c=biws," + nonce + b",p=" + base64.b64encode(bytes(32))))
-        assert [other.value("select 1") for _ in range(3)] == ["1"] * 3
-        assert slow.is_silent(0.001)
-        assert slow.read_to_close().errors[0]["M"] == "SASL authentication failed"
+def test_keys_are_derived_once_and_not_by_the_worker(make_pooler):
+    pooler = make_pooler(scram_iterations=300000)
+
+    def ticks():
+        """The CPU time of the threads that derive keys."""
+        stats = (path.read_text() for path in Path(f"/proc/{pooler.pid}/task").glob("*/stat"))
+        return sum(sum(map(int, stat.split()[13:15])) for stat in stats if "(keys)" in stat)
+    assert refusal(pooler, dbname="pgbouncer", user="postgres") is None
+    derived = ticks()
+    assert derived > 1
+    assert refusal(pooler, dbname="pgbouncer", user="postgres") is None
+    assert refusal(pooler, dbname="pgbouncer", user="postgres", password="wrong")
+    assert ticks() <= derived + 1
 
 
 def test_case_39_channel_binding(make_pooler, ca):

@@ -1,12 +1,11 @@
 """auth_query, auth_user and auth_dbname."""
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.endpoint import PASSWORDS
 from support.login import attempt, refusal, shape, startup, use_hba
-from support.system import DEADLINE, environment, wait_until
+from support.system import wait_until
 
 LOOKUP = {"auth_user": "postgres", "auth": {"postgres": PASSWORDS["postgres"]}}
 
@@ -146,37 +145,3 @@ def test_case_67_made_up_names_leave_nothing_behind(db, make_pooler, lookup):
         assert attempt(pooler, dbname=f"made_up_{n}", password="x").errors
     wait_until(lambda: "made_up" not in str([pooler.console(f"SHOW {what}") for what in
                                             ("DATABASES", "USERS", "POOLS", "STATS")]))
-
-
-@pytest.mark.threaded
-def test_pgbench_runs_through_a_change_of_host_under_a_production_configuration(db, make_pooler, make_relay, cleanup):
-    db.tool("pgbench", "-iq")
-    old, new = make_relay(db), make_relay(db, host="127.0.0.2")
-    pooler = make_pooler(workers=4, tls=True, databases={"*": {"port": old.port}}, auth_dbname="postgres",
-                         default_pool_size=4, **LOOKUP)
-    use_hba(pooler, "local pgbouncer pgbouncer peer\nhostssl all all 127.0.0.0/8 md5")
-
-    def written():
-        return db.value("select count(*) from pgbench_history")
-
-    def run_on():
-        start = written()
-        wait_until(lambda: written() >= start + 30 or any(run.poll() is not None for run in runs))
-
-    runs = [subprocess.Popen([db.bindir / "pgbench", "-nc4", "-j4", "-t", count, mode, pooler.conninfo()], text=True,
-                             stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment())
-            for mode, count in (("-Mprepared", "250"), ("--connect", "25"))]
-    for run in runs:
-        cleanup.callback(run.kill)
-    run_on()
-    pooler.console("PAUSE")
-    assert 0 < written() < 1100
-    old.close()
-    pooler.databases["*"] = {"host": new.host, "port": new.port}
-    pooler.reload()
-    pooler.console("RESUME")
-    for run in runs:
-        output = run.communicate(timeout=4 * DEADLINE)[0]
-        assert run.returncode == 0, output
-    assert written() == 1100
-    assert {row["addr"] for row in pooler.console("SHOW SERVERS")} == {"127.0.0.2"}

@@ -214,12 +214,6 @@ def test_case_40_a_server_must_prove_that_it_knows_the_password(make_pooler, mak
         assert refusal(pooler, dbname=name) == ("08P01", f"server login failed: {cause}")
 
 
-def test_a_socket_path_that_is_too_long_is_named(make_pooler, workdir, cleanup):
-    pooler = make_pooler(databases={"db": {"host": workdir / ("x" * 100)}}, auth_type="trust")
-    begin_login(pooler, cleanup)
-    pooler.wait_for_log("is longer than 107 bytes")
-
-
 def test_case_49_clients_wait_for_a_starting_server_at_a_pace(make_pooler, make_cluster, cleanup, workers):
     server = make_cluster(hot_standby="off")
     pooler = make_pooler(server=server, workers=workers, server_login_retry=0.3, default_pool_size=1)

@@ -210,7 +210,7 @@ def test_case_39_binding_exposes_another_certificate(make_pooler, make_fake_serv
     def terminate_tls(peer):
         peer.read_packet()
         peer.send(b"S")
-        peer.sock = context.wrap_socket(peer.sock)
+        peer.sock = context.wrap_socket(peer.sock, server_side=True)
         with peer, pooler.wire(login=False, sslmode="require") as upstream:
             upstream.send(peer.read_packet())
             for source, sink in [(upstream, peer), (peer, upstream)] * 2 + [(upstream, peer)]:
