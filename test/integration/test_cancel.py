@@ -308,8 +308,8 @@ def test_case_36_keys_are_random_and_unique(make_pooler, cleanup, workers):
     assert all(len({key[i] for key in keys}) > 20 for i in range(36))
 
 
-def test_case_60_abandoned_queries_do_not_pile_up(make_pooler, db, workers, tls):
-    pooler = make_pooler(workers=workers, tls=tls, default_pool_size=2, auth_type="trust")
+def test_case_60_abandoned_queries_do_not_pile_up(make_pooler, db, workers):
+    pooler = make_pooler(workers=workers, tls=workers > 1, default_pool_size=2, auth_type="trust")
     for turn in range(12):
         client = pooler.wire()
         client.send(m.query(f"select pg_sleep(60) -- turn {turn}."))

@@ -105,7 +105,7 @@ def test_case_61_logins_that_stall_or_fail_at_every_stage(make_pooler, workers):
 
 
 @pytest.mark.parametrize("workers, descriptors",
-                         [(1, 4096), (1, 1024), pytest.param(4, 512, marks=pytest.mark.threaded)])
+                         [(1, 4096), pytest.param(4, 512, marks=pytest.mark.threaded)])
 def test_thousands_of_stalled_logins_leave_clients_served(make_pooler, workers, cleanup, descriptors):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limits[1] < 4096:

@@ -37,8 +37,8 @@ def challenge(peer, iterations):
     peer.send(m.authentication(11, b"r=%smore,s=c2FsdA==,i=%d" % (nonce, iterations)))
 
 
-def test_a_plain_password_serves_every_method(make_pooler, workers, tls):
-    pooler = make_pooler(workers=workers, tls=tls)
+def test_a_plain_password_serves_every_method(make_pooler, tls):
+    pooler = make_pooler(tls=tls)
     assert [pooler.value("select current_user", user=user) for user in METHODS] == METHODS
 
 

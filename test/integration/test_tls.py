@@ -60,8 +60,8 @@ def handshake(pooler, version=None, ciphers=None):
     ("verify-ca", False, False, False, True),
     ("verify-full", False, False, False, True),
 ])
-def test_client_sslmodes(make_pooler, ca, stranger, mode, plain, anonymous, untrusted, trusted):
-    pooler = make_pooler(client_tls_sslmode=mode, client_tls_ca_file=ca.cert, **identity(ca.server))
+def test_client_sslmodes(make_pooler, pg, ca, stranger, mode, plain, anonymous, untrusted, trusted):
+    pooler = make_pooler(pg, client_tls_sslmode=mode, client_tls_ca_file=ca.cert, **identity(ca.server))
     verified = {"sslmode": "verify-full", "sslrootcert": ca.cert}
     assert accepts(pooler, sslmode="disable") == plain
     assert accepts(pooler, **verified) == anonymous
@@ -71,8 +71,8 @@ def test_client_sslmodes(make_pooler, ca, stranger, mode, plain, anonymous, untr
 
 @pytest.mark.parametrize("mode, encrypted", [("disable", False), ("allow", False), ("prefer", True), ("require", True),
                                              ("verify-ca", True), ("verify-full", True)])
-def test_server_sslmodes(make_pooler, ca, mode, encrypted):
-    pooler = make_pooler(server_tls_sslmode=mode, server_tls_ca_file=ca.cert)
+def test_server_sslmodes(make_pooler, pg, ca, mode, encrypted):
+    pooler = make_pooler(pg, server_tls_sslmode=mode, server_tls_ca_file=ca.cert)
     assert pooler.value(ENCRYPTED) == encrypted
     assert pooler.console("SHOW SERVERS")[0]["tls"].startswith("TLSv1.3/TLS_") == encrypted
 
@@ -284,8 +284,8 @@ def test_servers_are_retired_only_if_the_content_of_a_tls_file_changed(make_pool
     ({"server_tls_ca_file": "pgtally.ini"}, 'could not use server_tls_ca_file "pgtally.ini"'),
     ({"server_tls_cert_file": "locked.key"}, "needs both server_tls_cert_file and server_tls_key_file"),
 ], ids=lambda value: "-".join(map(str, *value.items())) if isinstance(value, dict) else "")
-def test_a_bad_setting_is_named(make_pooler, ca, settings, cause):
-    pooler = make_pooler(tls=True, start=False, **settings)
+def test_a_bad_setting_is_named(make_pooler, pg, ca, settings, cause):
+    pooler = make_pooler(pg, tls=True, start=False, **settings)
     run(["openssl", "pkey", "-in", ca.server.key, "-aes128", "-passout", "pass:x", "-out", pooler.dir / "locked.key"])
     done = pooler.run(pooler.ini_path)
     assert done.returncode == 1 and cause in done.stderr
