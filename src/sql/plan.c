@@ -200,7 +200,7 @@ struct sql_plan *sql_plan_build(const uint8_t *shape, size_t len, struct sql_dia
 		return plan;
 	}
 
-	struct builder b = {.visitor = {allow, note_call}, .plan = plan};
+	struct builder b = {.visitor = {.allow = allow, .call = note_call}, .plan = plan};
 	struct buf sample = {0};
 	plan->holes = holes;
 	sql_shape_sample(shape, len, dialect, &sample, b.offsets);
