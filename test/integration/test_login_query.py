@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support import messages as m
 from support.endpoint import PASSWORDS
 from support.login import attempt, refusal, shape, startup, use_hba
 from support.system import wait_until
@@ -26,6 +27,19 @@ def test_case_41_new_logins_follow_the_role(db, make_pooler, workers):
         assert shape(attempt(pooler, user=user, password="new")) == shape(wrong)
     pooler.wait_for_log(f"no such user: {user}")
     pooler.wait_for_rest()
+
+
+def test_case_41_a_new_password_does_not_wait_out_the_failure_of_the_old(db, make_pooler):
+    pooler = make_pooler(server_login_retry=600, **LOOKUP)
+    user = f"{db.dbname}_user"
+    db.admin(f"create role {user} login password 'old'")
+    with pooler.wire(user=user, password="old") as client:
+        db.admin(f"alter role {user} password 'new'")
+        pooler.console("RECONNECT")
+        pooler.wait_for_pool(user=user, sv_idle=0)
+        client.send(m.query("select 1"))
+        assert "SCRAM secret differs" in client.read_to_close().errors[0]["M"]
+    assert pooler.value("select 1", user=user, password="new") == 1
 
 
 def test_an_md5_secret_serves_both_sides(make_pooler):

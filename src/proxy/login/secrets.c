@@ -16,12 +16,21 @@ static bool same_secret(const char *a, const char *b)
 	return len == strlen(b) && crypto_equal(a, b, len);
 }
 
+/* Whether the server refused the pool's secret, or the pooler found it of no use. */
+static bool blames_secret(const struct login_failure *failure)
+{
+	return failure->from_server &&
+	       (!strcmp(failure->sqlstate, "28P01") || !strcmp(failure->sqlstate, SQLSTATE_POOLER));
+}
+
 void login_teach_pool(struct login *login, struct pool *pool)
 {
 	struct server_secret *learnt = &pool->login.learnt;
 
 	pthread_mutex_lock(&pool->lock);
-	if (!same_secret(learnt->secret, login->proven.secret) || login->proven.has_keys) {
+	if (!same_secret(learnt->secret, login->proven.secret) || (login->proven.has_keys && !learnt->has_keys)) {
+		if (blames_secret(&pool->failure))
+			pool->failures = 0;
 		server_secret_free(learnt);
 		*learnt = login->proven;
 		login->proven.secret = NULL;
