@@ -19,14 +19,14 @@ REPORTS = """STATS STATS_TOTALS STATS_AVERAGES TOTALS POOLS CLIENTS SERVERS SOCK
 
 @pytest.fixture
 def twins(make_pooler, make_pgbouncer, pg, cleanup):
-    def configured(make):
+    def configured(make, **own):
         return make(
             server=pg, auth_type="md5", stats_users="md5_user", default_pool_size=2, query_wait_timeout=60,
             databases={"one": {}, "two": {"pool_size": 1, "max_db_connections": 3},
                        "session": {"pool_mode": "session", "user": "app"}, "statement": {"pool_mode": "statement"},
                        "missing": {"dbname": "missing"}},
-            users={"trust_user": {"pool_mode": "session", "max_user_connections": 1}})
-    return Twins(configured(make_pgbouncer), configured(make_pooler), cleanup)
+            users={"trust_user": {"pool_mode": "session", "max_user_connections": 1}}, **own)
+    return Twins(configured(make_pgbouncer), configured(make_pooler, query_wait_notify=0), cleanup)
 
 
 def is_subsequence(few, many):
@@ -54,7 +54,7 @@ def test_columns_and_their_types(twins):
 def test_settings_and_their_defaults(twins):
     changed_since = {"auth_query": (1, 25), "max_prepared_statements": (1, 24), "server_check_query": (1, 25),
                      "server_tls_sslmode": (1, 20), "client_tls_ciphers": (1, 21), "server_tls_ciphers": (1, 21)}
-    skipped = {"auth_file", "conffile", "listen_port", "unix_socket_dir",
+    skipped = {"auth_file", "conffile", "listen_port", "unix_socket_dir", "query_wait_notify",
                *(name for name, version in changed_since.items() if twins.version < version)}
     names = {row["key"] for row in twins.tables("CONFIG")[0]} - skipped
     assert len(twins.show("CONFIG", lambda row: row["key"] in names)) > 60
@@ -232,15 +232,16 @@ def test_faults(twins, pg):
     twins.wait_for_pool("two", cl_active=0, sv_active=0)
 
 
-@pytest.mark.parametrize("setting, sql", [("query_timeout", "select pg_sleep(9)"), ("client_idle_timeout", "select 1"),
+@pytest.mark.parametrize("setting, sql", [("query_timeout", "select pg_sleep(60)"), ("client_idle_timeout", "select 1"),
                                           ("idle_transaction_timeout", "begin"), ("query_wait_timeout", "select 1")])
-def test_timeouts(twins, setting, sql):
+def test_timeouts(twins, pg, setting, sql):
     holder, client = twins.connect(dbname="two"), twins.connect(dbname="two")
     if setting == "query_wait_timeout":
         holder.query("begin")
     client.send(sql)
     twins.admin.query(f"SET {setting} = '0.1'")
     assert client.read_to_close().errors
+    pg.terminate("query = 'select pg_sleep(60)'")  # which PgBouncer leaves running
 
 
 def test_deliberate_differences(twins, pg):
