@@ -67,6 +67,7 @@ def test_case_27_replay_counts_and_warns_once(make_pooler, wire):
     a.run("select pg_advisory_unlock_all()", *(state.make for state in STATES if "lock" not in state.make))
     pooler.wait_for_log("WITH HOLD cannot follow")
     assert [pooler.log().count(f"{state.cause} cannot follow") for state in STATES] == [1, 1, 2, 1]
+    assert pooler.console("SHOW SESSION_TOTALS")[0]["unreplayable"] == 8
     assert b.value(COUNT_HELD) == "3"
     assert b.query("notify news").kinds == "CZ"
     wait_for_pins(pooler)
@@ -86,6 +87,7 @@ def test_case_27_reject(make_pooler, wire):
             assert cause in error["M"] and "session_state" in error["M"]
     client.run("begin", "savepoint s")
     assert client.query("listen news").status == "E"
+    assert pooler.console("SHOW SESSION_TOTALS")[0]["rejected"] == 11
     client.run("rollback to s", "create temp table t (n int) on commit drop", "select pg_advisory_xact_lock(1)",
                "declare c cursor for select 1", "commit", "notify news", "unlisten *",
                "select pg_advisory_unlock_all()")
@@ -105,6 +107,14 @@ def test_the_mode_can_differ_by_database_and_user(make_pooler, wire):
     wait_for_pins(pooler, "LISTEN", "LISTEN")
 
 
+def test_a_pooler_started_from_a_url_pins(db, make_pooler, wire):
+    pooler = make_pooler(start=False)
+    pooler.env = {"PGTALLY_LISTEN_PORT": pooler.port, "PGTALLY_UNIX_SOCKET_DIR": pooler.dir}
+    pooler.start(f"postgres://app:{db.passwords['app']}@{db.host}:{db.port}/{db.dbname}")
+    wire(pooler).run("listen a")
+    wait_for_pins(pooler, "LISTEN")
+
+
 def test_what_leaves_nothing_does_not_pin(db, pooler, wire, cleanup):
     cleanup.enter_context(db.connect()).execute("select pg_advisory_lock(9)")
     a, b = wire(pooler), wire(pooler)
@@ -120,6 +130,7 @@ def test_a_pin_lasts_until_all_is_gone(pooler, wire):
     client = wire(pooler)
     client.run(*(state.make for state in STATES), "select pg_advisory_lock(1)")
     wait_for_pins(pooler, "temp objects, LISTEN, advisory lock, held cursor")
+    assert pooler.console("SHOW SESSION_TOTALS")[0]["pins"] == 1
     client.run(*(state.end for state in STATES))
     wait_for_pins(pooler, "advisory lock")
     client.run("listen a", "select pg_advisory_unlock(1)", "begin; unlisten a; rollback")

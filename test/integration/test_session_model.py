@@ -1,5 +1,6 @@
 """Clients change their sessions at random over a small pool. Each has a twin on a direct connection, and must see what
 its twin sees. SESSION_SEEDS is the number of runs in each configuration."""
+import concurrent.futures
 import itertools
 import os
 import random
@@ -181,4 +182,38 @@ def test_each_client_sees_its_own_session(pg, make_pooler, cleanup, request, use
         pick().observe()
     for twins in clients:
         twins.close()
+    pooler.wait_for_rest()
+
+
+@pytest.mark.threaded
+def test_clients_that_race_cancel_and_vanish(make_pooler):
+    pooler = make_pooler(workers=4, default_pool_size=2, session_state="pin", auth_type="trust")
+    show = "select coalesce(current_setting('app.tenant', true), ''), current_setting('search_path'), current_user"
+
+    def until_done(client, sql):
+        """A cancel may arrive late, and fail the query after the one that it was meant for."""
+        while (replies := client.query(sql)).sqlstates == ["57014"]:
+            pass
+        assert not replies.errors
+        return replies.rows
+
+    def visit(number):
+        rng = random.Random(number)
+        change = f"set app.tenant = {number}; set search_path = s{number}; set role md5_user"
+        with pooler.wire(user="postgres") as client:
+            assert until_done(client, f"{show}; {HELD}") == [("", '"$user", public', "postgres"), ("{}",)]
+            until_done(client, change)
+            for _ in range(rng.randrange(4)):
+                client.send(m.query(rng.choice([change, "listen a", "unlisten a", "do $$ begin end $$"])))
+                if rng.randrange(2):
+                    client.cancel()
+                client.read_until()
+                assert until_done(client, show) == [(str(number), f"s{number}", "md5_user")]
+            client.send(m.query(rng.choice([change, "discard all", "listen b", f"select pg_advisory_lock({number})"])))
+            if rng.randrange(2):
+                client.read_until()
+            client.send(rng.choice([m.terminate(), b""]))
+
+    with concurrent.futures.ThreadPoolExecutor(6) as executor:
+        list(executor.map(visit, range(100 * len(SEEDS))))
     pooler.wait_for_rest()

@@ -302,10 +302,10 @@ def test_settings_past_the_limits_keep_their_server(pooler, wire, sql, name, val
 
 def test_a_setting_that_the_role_may_not_read(pooler, wire):
     a, b = wire(pooler, user="postgres"), wire(pooler, user="postgres")
-    a.run("set dynamic_library_path = '/nowhere'", "set role app", "do $$ begin end $$")
+    a.run("set dynamic_library_path = '$libdir:/nowhere'", "set role app", "do $$ begin end $$")
     assert setting(b, "dynamic_library_path") == "$libdir"
     a.run("reset role")
-    assert setting(a, "dynamic_library_path") == "/nowhere"
+    assert setting(a, "dynamic_library_path") == "$libdir:/nowhere"
 
 
 def test_settings_that_cannot_be_read_back(pooler, wire):
