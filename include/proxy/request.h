@@ -24,7 +24,7 @@ struct request {
 	size_t text_len;
 	struct shape *shape;         /* Query, Parse, Bind and Execute; NULL if unknown. Borrowed */
 	const struct sql_scan *scan; /* Query and Parse; valid until the next tally_inspect; may be NULL */
-	bool reads_clock;            /* Query and Parse: a literal such as 'now' is read when the text is parsed */
+	bool reads_clock;            /* Parse: a literal such as 'now' is read when the text is parsed */
 };
 
 enum verdict {

@@ -114,7 +114,7 @@ static void inspect_here(struct client *client, struct request *request, struct 
 	sql_scan(scan, request->text, request->text_len, dialect);
 	request->scan = scan;
 	request->shape = cache_scanned(client->shard, scan, request, dialect, NULL);
-	if (request->message.type == 'P' || client->shard->settings.auto_prepare != AUTO_PREPARE_OFF)
+	if (request->message.type == 'P')
 		request->reads_clock = sql_scan_reads_clock(scan, request->text);
 }
 
