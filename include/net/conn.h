@@ -26,7 +26,7 @@ struct conn_ops {
 };
 
 /* Whoever feeds a conn stops at this much unwritten output, and goes on at `drained`. */
-enum { CONN_HIGH_WATER = 256 * 1024 };
+enum { CONN_HIGH_WATER = 256 * 1024, CONN_DIRECT_MIN = 32 * 1024 };
 
 struct conn {
 	const struct conn_ops *ops;
@@ -74,8 +74,8 @@ void conn_pause(struct conn *conn);
 void conn_unpause(struct conn *conn);
 /* Moves `in` out of the loop's scratch space now, for a reader that outlasts the callback. */
 bool conn_keep_input(struct conn *conn);
-/* Appends to the output, writing a long run straight from `bytes` if it can. */
-void conn_write(struct conn *conn, const void *bytes, size_t len);
+/* Use conn_write. */
+void conn_write_long(struct conn *conn, const void *bytes, size_t len);
 
 /* Between these two a conn is on no loop, and may pass to another thread. */
 void conn_detach(struct conn *conn);
@@ -86,6 +86,15 @@ static inline struct buf *conn_output(struct conn *conn)
 	if (list_empty(&conn->dirty) && conn->fd >= 0)
 		list_append(&this_loop->dirty, &conn->dirty);
 	return &conn->out;
+}
+
+/* Appends to the output. A long run is worth a write of its own, straight from `bytes`, to save copying it. */
+static inline void conn_write(struct conn *conn, const void *bytes, size_t len)
+{
+	if (len >= CONN_DIRECT_MIN)
+		conn_write_long(conn, bytes, len);
+	else
+		buf_add(conn_output(conn), bytes, len);
 }
 
 /* Runs `input` later in this pass. */

@@ -79,7 +79,7 @@ static bool relocate(struct buf *buf, uint32_t cap)
 	return true;
 }
 
-bool buf_grow(struct buf *buf, size_t extra)
+static __attribute__((noinline)) bool grow(struct buf *buf, size_t extra)
 {
 	size_t len = buf_len(buf);
 	uint32_t cap = 1U << MIN_SHIFT;
@@ -98,6 +98,16 @@ bool buf_grow(struct buf *buf, size_t extra)
 		cap *= 2;
 	buf->failed = !relocate(buf, cap);
 	return !buf->failed;
+}
+
+bool buf_grow(struct buf *buf, size_t extra)
+{
+	/* Each query and each reply starts a buf, and most fit the smallest block. */
+	if (buf->data || buf->failed || extra > 1U << MIN_SHIFT || !cache[0].free)
+		return grow(buf, extra);
+	buf->cap = 1U << MIN_SHIFT;
+	buf->data = block_take(buf->cap);
+	return true;
 }
 
 void buf_free(struct buf *buf)

@@ -8,10 +8,8 @@
 #include "net/cipher.h"
 #include "net/socket.h"
 
-enum {
-	CARRY_MAX = 8 * 1024,   /* unconsumed input up to this size is copied in front of the next read */
-	DIRECT_MIN = 32 * 1024, /* output from this size is worth a write of its own, to save copying it */
-};
+/* Unconsumed input up to this size is copied in front of the next read. */
+enum { CARRY_MAX = 8 * 1024 };
 
 static const char no_memory[] = "out of memory";
 
@@ -282,12 +280,11 @@ static void on_writable(evutil_socket_t fd, short what, void *arg)
 		write_output(conn);
 }
 
-void conn_write(struct conn *conn, const void *bytes, size_t len)
+void conn_write_long(struct conn *conn, const void *bytes, size_t len)
 {
 	size_t sent = 0;
 
-	if (len >= DIRECT_MIN && !conn->cipher && !conn->blocked && !conn->out.failed && conn->fd >= 0 &&
-	    send_buf(conn, &conn->out) == 0) {
+	if (!conn->cipher && !conn->blocked && !conn->out.failed && conn->fd >= 0 && send_buf(conn, &conn->out) == 0) {
 		ssize_t result = send(conn->fd, bytes, len, MSG_NOSIGNAL);
 
 		sent = result > 0 ? (size_t)result : 0;
