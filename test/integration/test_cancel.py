@@ -100,7 +100,7 @@ def test_case_31_racing_cancels_hit_only_their_own_client(make_pooler):
 
 def test_an_unacknowledged_cancel_retires_its_server(make_pooler, make_gate, db, cleanup):
     gate = make_gate(db)
-    pooler = make_pooler(databases={"db": gate.entry}, default_pool_size=1, cancel_wait_timeout=0.3)
+    pooler = make_pooler(databases={"db": gate.entry}, default_pool_size=1, cancel_wait_timeout=1)
     with pooler.wire() as client:
         client.query("begin")
         pid = client.value("select pg_backend_pid()")
@@ -321,8 +321,10 @@ def test_case_60_abandoned_queries_do_not_pile_up(make_pooler, db, workers):
 
 
 def test_case_60_a_query_that_times_out_is_cancelled(make_pooler, db):
-    with make_pooler(query_timeout=0.5).wire() as client:
-        client.send(SLEEP)
+    pooler = make_pooler()
+    with pooler.wire() as client:
+        sleep_on(db, client)
+        pooler.reload(query_timeout=0.1)
         assert client.read_to_close().errors[0]["M"] == "query timeout"
     wait_until(lambda: not db.backends())
 

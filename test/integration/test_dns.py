@@ -1,7 +1,6 @@
 """Host names, against a real dnsmasq. Each address is a relay to the test's database."""
 import contextlib
 
-import psycopg
 import pytest
 
 from support import messages as m
@@ -149,21 +148,15 @@ def test_shutdown_during_a_lookup(start, names):
 
 
 def test_a_missing_name_is_remembered_for_dns_nxdomain_ttl(start, names):
-    pooler = start(host="new.pool.test", dns_nxdomain_ttl=600, server_login_retry=0.05, query_wait_timeout=0.5,
-                   client_login_timeout=0.5)
-    with pytest.raises(psycopg.OperationalError):
-        pooler.connect()
-    pooler.wait_for_log("DNS lookup failed: new.pool.test")
-    names.publish(new=[A])
-    with pytest.raises(psycopg.OperationalError):
-        pooler.connect()
-    assert names.queries("new") == 1
-    pooler.reload(dns_nxdomain_ttl=0, client_login_timeout=60, query_wait_timeout=60)
-
-    def serves():
-        with contextlib.suppress(psycopg.OperationalError):
-            return pooler.value("select 1")
-    wait_until(serves)
+    pooler = start(host="new.pool.test", dns_nxdomain_ttl=600, server_login_retry=0.05, auth_type="trust")
+    failure = 'closing because: could not resolve "new.pool.test"'
+    with pooler.wire(login=False) as waiting:
+        waiting.send(m.startup(user="app", database="db"))
+        pooler.wait_for_log(failure)
+        names.publish(new=[A])
+        pooler.wait_for_log(failure, pooler.log().count(failure) + 2)
+        pooler.reload(dns_nxdomain_ttl=0)
+        assert not waiting.read_until("Z").errors
 
 
 def test_a_new_zone_serial_beats_the_ttl(start, names):

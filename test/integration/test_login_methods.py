@@ -81,6 +81,8 @@ def test_any_needs_a_forced_user(make_pooler):
 @pytest.mark.parametrize("password", ["pässwörd \u2168\u00ad", "\u00aa\U0001f600", "x" * 2047], ids=len)
 @pytest.mark.parametrize("hashed", [False, True], ids=["plain", "hashed"])
 def test_case_40_scram_passwords_second_logins_and_reconnects(db, make_pooler, password, hashed):
+    if db.version < 14:
+        password = password[:1000]  # older servers take no more
     user = f"{db.dbname}_user"
     db.admin(f"create role {user} login password '{password}'")
     pooler = make_pooler(auth={user: db.secret(user) if hashed else password})

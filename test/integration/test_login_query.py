@@ -132,7 +132,7 @@ def test_case_61_a_stuck_auth_query_ends_with_its_login(db, make_pooler):
     pooler.reload(client_login_timeout=None)
     assert refusal(pooler) is None
     with stuck():
-        pooler.reload(server_connect_timeout=2)
+        pooler.reload(server_connect_timeout=2, server_login_retry=0)
     assert refusal(pooler) is None
     pooler.wait_for_rest()
 

@@ -258,8 +258,9 @@ def test_case_51_server_connect_timeout_frees_the_slot(make_pooler, make_relay, 
 
 def test_case_51_query_timeout_frees_the_slot_of_a_silent_server(make_pooler, make_relay, db):
     relay = make_relay(db)
-    pooler = make_pooler(databases={"db": relay.entry}, default_pool_size=1, query_timeout=0.3, cancel_wait_timeout=0.3)
+    pooler = make_pooler(databases={"db": relay.entry}, default_pool_size=1, cancel_wait_timeout=0.3)
     with pooler.connect() as client:
+        pooler.reload(query_timeout=0.3)
         relay.stall()
         with pytest.raises(psycopg.Error, match="query timeout"):
             client.execute("select 1")
