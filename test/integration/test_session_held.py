@@ -184,6 +184,26 @@ def test_a_pinned_client_is_closed_with_its_server(db, pooler, wire):
     assert client.read_to_close().sqlstates == ["57P01"]
 
 
+def test_pause_waits_for_a_pinned_client(pooler, wire):
+    client, console = wire(pooler), wire(pooler, user="postgres", dbname="pgbouncer")
+    client.run("select pg_advisory_lock(1)")
+    wait_for_pins(pooler, "advisory lock")
+    console.send(m.query("PAUSE"))
+    assert console.is_silent(0.3)
+    assert client.value("select pg_advisory_unlock(1)") == "t"
+    assert console.read_until().tags == ["PAUSE"]
+
+
+def test_statement_mode(make_pooler, wire):
+    pooler = make_pooler(pool_mode="statement", session_state="pin", default_pool_size=2)
+    a, b = wire(pooler), wire(pooler)
+    a.run("set work_mem = '9MB'", "prepare p as select 1")
+    assert b.value("show work_mem") == "4MB"
+    a.run("create temp table t as execute p")
+    assert b.query("table t").sqlstates == ["42P01"]
+    assert a.query("table t; show work_mem").rows == [("1",), ("9MB",)]
+
+
 def test_what_connect_query_made_outlives_a_pin(db, make_pooler):
     pooler = make_pooler(session_state="pin", default_pool_size=1,
                          databases={db.dbname: {"connect_query": "create temp table base as select 1"}})
