@@ -1,8 +1,10 @@
+/* A client's statement names, and the messages that use them. */
 #include "proxy/prepared.h"
 
 #include "proxy/errand.h"
 #include "proxy/proxy.h"
 #include "proxy/server.h"
+#include "proxy/stock.h"
 #include "proxy/worker.h"
 #include "wire/build.h"
 
@@ -167,29 +169,10 @@ static void settle_name(struct server *server, const struct owed *owed)
 		definition_set(&name->latest, &name->confirmed);
 }
 
-static void settle_cache(struct server *server, const struct owed *owed)
-{
-	bool succeeded = !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
-	struct cached_statement *entry = statement_cache_find(&server->statements, owed->statement);
-
-	if (owed->flags & OWED_EVICTS) {
-		/* It is still there, and must stay known to be closed later. */
-		if (!succeeded && !entry)
-			statement_cache_use(&server->statements, owed->statement);
-		return;
-	}
-	if (succeeded && !owed->statement->accepted)
-		owed->statement->accepted = true;
-	if (entry && entry->pending)
-		entry->pending--;
-	if (entry && !succeeded)
-		entry->parsed = 0;
-}
-
 void prepared_finished(struct server *server, const struct owed *owed)
 {
 	if (owed->flags & (OWED_PREPARES | OWED_EVICTS))
-		settle_cache(server, owed);
+		stock_finished(server, owed);
 	if (owed->flags & OWED_DEFINES)
 		settle_name(server, owed);
 	else if (owed->name && !*owed->name->text && owed->request == 'P' && owed->flags & (OWED_FAILED | OWED_SKIPPED))
@@ -213,116 +196,12 @@ void prepared_abandon_unnamed(struct client *client)
 	}
 }
 
-void prepared_server_lost_all(struct server *server)
-{
-	list_each(link, &server->statements.lru) {
-		struct cached_statement *entry = container_of(link, struct cached_statement, lru);
-
-		if (!entry->pending)
-			entry->parsed = 0;
-	}
-}
-
-void prepared_distrust(struct server *server, const struct statement *statement)
-{
-	struct cached_statement *entry = statement_cache_find(&server->statements, statement);
-
-	if (entry)
-		entry->parsed = 0;
-}
-
-static bool is_usable(const struct server *server, const struct cached_statement *entry, usec_t since)
-{
-	return entry && entry->parsed && entry->parsed >= since &&
-	       (!entry->pending || entry->batch == server->exchange.batch);
-}
-
-bool prepared_ready(const struct server *server, const struct statement *statement, usec_t since)
-{
-	return is_usable(server, statement_cache_find(&server->statements, statement), since);
-}
-
 bool prepared_is_settled(const struct client *client, const struct server *server, const char *name)
 {
 	const struct statement_name *found = names_find(&client->names, name);
 
 	return found && !found->pending && found->latest.statement &&
 	       prepared_ready(server, found->latest.statement, found->latest.parsed);
-}
-
-static struct owed *expect_own(struct server *server, uint8_t request, struct errand *errand)
-{
-	struct owed *owed = server_expect(server, request, errand);
-
-	if (!errand)
-		owed->flags |= OWED_QUIET;
-	return owed;
-}
-
-static struct owed *send_close(struct server *server, const char *name, struct errand *errand)
-{
-	build_target(server_output(server), 'C', 'S', name);
-	return expect_own(server, 'C', errand);
-}
-
-static void write_parse(struct server *server, const struct statement *statement)
-{
-	struct buf *out = server_output(server);
-
-	put_u8(out, 'P');
-	put_u32(out, (uint32_t)(sizeof(uint32_t) + strlen(statement->name) + 1 + statement->len));
-	put_string(out, statement->name);
-	conn_write(&server->conn, statement->body, statement->len);
-}
-
-/* Frees the statement's name on the server, and a place in the cache, for a Parse that follows at once. */
-static struct cached_statement *make_place(struct server *server, struct statement *statement, struct errand *errand)
-{
-	struct statement_cache *cache = &server->statements;
-	int configured = worker_settings()->max_prepared_statements;
-	uint32_t limit = configured > 0 ? (uint32_t)configured : 1;
-
-	if (statement_cache_find(cache, statement))
-		send_close(server, statement->name, errand);
-
-	struct cached_statement *entry = statement_cache_use(cache, statement);
-	while (entry && cache->count > limit) {
-		struct statement *evicted = statement_cache_evict(cache);
-		struct owed *owed = send_close(server, evicted->name, errand);
-
-		owed->flags |= OWED_EVICTS;
-		owed->statement = evicted;
-	}
-	if (!entry)
-		server_output(server)->failed = true;
-	return entry;
-}
-
-static void note_parse(struct server *server, struct owed *owed, struct cached_statement *entry)
-{
-	counter_add(&server->shard->traffic.server_parse_count, 1);
-	if (!entry)
-		return;
-	owed->flags |= OWED_PREPARES;
-	owed->statement = statement_hold(entry->statement);
-	entry->parsed = worker_now();
-	entry->batch = server->exchange.batch;
-	entry->pending++;
-}
-
-bool prepared_ensure(struct server *server, struct statement *statement, usec_t since, struct errand *errand)
-{
-	struct cached_statement *entry = statement_cache_find(&server->statements, statement);
-
-	if (is_usable(server, entry, since)) {
-		list_remove(&entry->lru);
-		list_append(&server->statements.lru, &entry->lru);
-		return false;
-	}
-	entry = make_place(server, statement, errand);
-	write_parse(server, statement);
-	note_parse(server, expect_own(server, 'P', errand), entry);
-	return true;
 }
 
 /* A statement is parsed again under the client's present settings, so it must not pass for one read under its old. */
@@ -356,15 +235,15 @@ static void ensure_unnamed(struct client *client, struct statement_name *name)
 	struct server *server = client->server;
 
 	if (!name || !name->latest.parsed) {
-		send_close(server, "", NULL);
+		stock_close(server, "", NULL);
 		server->unnamed.client_id = 0;
 		return;
 	}
 	if (server->unnamed.client_id == client->id && server->unnamed.parsed == name->latest.parsed &&
 	    (!server->unnamed.restoring || server->unnamed.batch == server->exchange.batch || !server->exchange.count))
 		return;
-	write_parse(server, name->latest.statement);
-	attach_name(expect_own(server, 'P', NULL), name);
+	stock_write_parse(server, name->latest.statement);
+	attach_name(stock_expect(server, 'P', NULL), name);
 	server->unnamed = (struct unnamed_owner){client->id, name->latest.parsed, server->exchange.batch, true};
 }
 
@@ -416,11 +295,11 @@ static void send_parse(struct client *client, const struct request *request, str
 	}
 
 	bool renamed = definition.statement && *request->name;
-	struct cached_statement *entry = renamed ? make_place(server, definition.statement, NULL) : NULL;
+	struct cached_statement *entry = renamed ? stock_make_place(server, definition.statement, NULL) : NULL;
 	struct owed *owed = request_expect(client, request);
 	if (renamed) {
 		counter_add(&client->shard->traffic.client_parse_count, 1);
-		note_parse(server, owed, entry);
+		stock_note_parse(server, owed, entry);
 	}
 	change_name(owed, name, &definition, server->exchange.batch);
 	if (!*request->name)
