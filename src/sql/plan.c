@@ -14,6 +14,7 @@ struct builder {
 	struct sql_plan *plan;
 	const char *text; /* the shape with stand-ins, in ASCII */
 	size_t len;
+	bool updates;
 	uint32_t offsets[SQL_SPANS_MAX];
 };
 
@@ -102,14 +103,18 @@ static bool deepen(struct depth *depth, struct sql_token token)
 	return depth->now < SQL_PLAN_DEPTH_MAX && depth->open < SQL_PLAN_DEPTH_MAX;
 }
 
-static bool reads_own_text(struct sql_token token)
+static bool is_named(struct sql_token token, const char *list)
 {
 	char name[SQL_NAME_SIZE];
 
 	return sql_token_name(token, (struct sql_dialect){0}, name) &&
-	       sql_token_in((struct sql_token){name, strlen(name), SQL_WORD},
-	                    "current_query pg_stat_activity pg_stat_get_activity pg_stat_get_backend_activity "
-	                    "pg_prepared_statements pg_prepared_statement pg_cursors pg_cursor");
+	       sql_token_in((struct sql_token){name, strlen(name), SQL_WORD}, list);
+}
+
+static bool reads_own_text(struct sql_token token)
+{
+	return is_named(token, "current_query pg_stat_activity pg_stat_get_activity pg_stat_get_backend_activity "
+	                       "pg_prepared_statements pg_prepared_statement pg_cursors pg_cursor");
 }
 
 static void note_parameter(struct sql_plan *plan, unsigned long number)
@@ -132,6 +137,10 @@ static const char *read_tokens(struct builder *b)
 			return "nested too deeply";
 		if (reads_own_text(token))
 			return "can see its own text";
+		/* Its rule answers an UPDATE with rows, which only a Query gets. */
+		if (is_named(token, "pg_settings") && b->updates)
+			return "it may change the session";
+		b->updates |= sql_token_is(token, "update");
 		if (token.kind == SQL_PARAMETER)
 			note_parameter(b->plan, strtoul(token.text + 1, NULL, 10));
 		b->plan->has_star |= sql_token_is(token, "table");

@@ -214,6 +214,16 @@ def test_case_78_several_statements_stay_atomic(pair):
     assert pair.same("select count(*) from child", rewritten=1).rows == [("0",)]
 
 
+def test_rows_that_a_rule_adds_are_not_lost(pair):
+    write = "update t set a = 1 where id = 1"
+    pair.same("create rule quiet as on update to t do also insert into log (what) select s from t where id = 1")
+    all_rewritten(pair, write)
+    pair.same("create rule loud as on update to t do also (delete from log; select old.id)")
+    assert pair.same(write, write, rewritten=0).rows == [("1",)]
+    all_rewritten(pair, "select a from t where id = 1")
+    none_rewritten(pair, "update pg_settings set setting = '5MB' where name = 'work_mem'")
+
+
 def test_a_notification_follows_command_complete(make_pair):
     pair = make_pair(pool_mode="session")
     client = pair.sides[1].client

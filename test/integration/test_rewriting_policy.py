@@ -148,6 +148,18 @@ def test_a_type_that_changed_around_the_pooler_does_not_last(db, make_pooler):
         wait_until(lambda: client.value(store) == "t", "the offset is no longer dropped")
 
 
+def test_a_proof_is_renewed(db, make_pooler):
+    db.sql("create table spans (span text)")
+    pooler = make_pooler(**FORCED)
+    store = "insert into spans values ('1') returning span::text"
+    with pooler.wire() as client:
+        assert client.value(store) == "1"
+        db.sql("alter table spans alter span type interval year using null")
+        wait_until(lambda: client.value(store) == "1 year", "the literal is left in the text")
+        warm(pooler, client, store)
+        assert client.value(store) == "1 year"
+
+
 def test_a_statement_behind_another_clients_ddl_sees_the_new_type(db, make_pooler):
     pooler = make_pooler(**{**FORCED, "default_pool_size": 2})
     store = "update t set ts = '2024-01-01 05:00+05' where id = 1"

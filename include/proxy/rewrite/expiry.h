@@ -24,5 +24,8 @@ bool expiry_suspends(const struct client *client, const struct variant *variant)
 /* The oldest copy of the variant's statement that the client's next request may use. */
 usec_t expiry_since(const struct client *client, const struct variant *variant);
 
+/* Whether a proof that is sent now must also ask the catalog. */
+bool expiry_wants_catalog(const struct client *client, const struct variant *variant);
+
 enum proof_age { PROOF_FRESH, PROOF_DUE, PROOF_VOID };
 enum proof_age expiry_of_proof(const struct client *client, const struct variant *variant);

@@ -44,6 +44,8 @@ struct variant {
 	struct rewrite_shape *state;
 	struct statement *statement; /* held; NULL until it has repeated */
 	usec_t proved;               /* when the proof that holds was sent, or 0 */
+	usec_t examined;             /* when the latest that asked the catalog was */
+	uint64_t types;              /* a hash of the parameters' types that it found */
 	usec_t stale;                /* copies on servers from before then are not to be used */
 	const char *refusal;         /* why it is not rewritten, or NULL */
 	usec_t refused_at;
@@ -66,6 +68,11 @@ void rewrite_shape_adopt(struct rewrite_shape *state, const struct sql_plan *pla
 void rewrite_shape_veto(struct rewrite_shape *state, uint32_t hole);
 void rewrite_shape_forgive(struct rewrite_shape *state);
 bool rewrite_shape_excluded(const struct rewrite_shape *state);
+
+static inline bool rewrite_shape_writes(const struct rewrite_shape *state)
+{
+	return state->shape->class.kind != SQL_KIND_SELECT || state->plan->writes_in_cte;
+}
 
 static inline void rewrite_shape_note(struct rewrite_shape *state, const char *reason, bool refused)
 {

@@ -186,18 +186,13 @@ static void on_ready(struct rewrite_attempt *attempt, struct server *server, con
 	detach(attempt);
 }
 
-static bool runs_before_describing(const struct rewrite_shape *state)
-{
-	return state->shape->class.kind != SQL_KIND_SELECT || state->plan->writes_in_cte;
-}
-
 /* A reply to a Query's attempt, after BindComplete. */
 static void on_result(struct rewrite_attempt *attempt, struct server *server, struct owed *owed,
                       const struct message *message)
 {
 	switch (message->type) {
 	case 'T':
-		if (runs_before_describing(attempt->variant->state)) {
+		if (rewrite_shape_writes(attempt->variant->state)) {
 			hold(attempt, message);
 			exchange_at(&server->exchange, 1)->flags &= (uint16_t)~OWED_ROWS_PASS;
 		} else {

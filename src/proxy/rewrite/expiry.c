@@ -7,6 +7,7 @@
 /* These bound the harm from DDL that the pooler does not see. */
 #define SHORT_LIFE USEC_PER_SEC
 #define LONG_LIFE (10 * USEC_PER_SEC)
+#define CATALOG_LIFE (60 * USEC_PER_SEC)
 
 static struct database_rewrite *database_of(const struct shard *shard)
 {
@@ -148,17 +149,21 @@ usec_t expiry_since(const struct client *client, const struct variant *variant)
 	return later(since, variant->stale);
 }
 
+bool expiry_wants_catalog(const struct client *client, const struct variant *variant)
+{
+	return variant->proved <= expiry_last_ddl(client) || worker_now() - variant->examined > CATALOG_LIFE;
+}
+
 enum proof_age expiry_of_proof(const struct client *client, const struct variant *variant)
 {
+	const struct rewrite_shape *state = variant->state;
+	usec_t age = worker_now() - variant->proved;
+
 	if (variant->proved <= expiry_last_ddl(client))
 		return PROOF_VOID;
-
 	/* Each new Parse infers types afresh, and only a value that is stored can be misread under one of them. */
-	const struct rewrite_shape *state = variant->state;
-	enum sql_kind kind = state->shape->class.kind;
-	if (!variant->inferred || kind == SQL_KIND_DELETE || (kind == SQL_KIND_SELECT && !state->plan->writes_in_cte))
-		return PROOF_FRESH;
-
-	usec_t age = worker_now() - variant->proved;
-	return age < SHORT_LIFE ? PROOF_FRESH : age < 2 * SHORT_LIFE ? PROOF_DUE : PROOF_VOID;
+	if (variant->inferred && rewrite_shape_writes(state) && state->shape->class.kind != SQL_KIND_DELETE &&
+	    age >= SHORT_LIFE)
+		return age < 2 * SHORT_LIFE ? PROOF_DUE : PROOF_VOID;
+	return worker_now() - variant->examined > CATALOG_LIFE ? PROOF_DUE : PROOF_FRESH;
 }

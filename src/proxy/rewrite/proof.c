@@ -8,10 +8,11 @@
 #include "wire/build.h"
 
 #define NAME STATEMENT_PREFIX "PROOF"
+#define QUESTION STATEMENT_PREFIX "QUESTION"
 
-enum { QUEUED_MAX = 32, FIRST_USER_OID = 10000 };
+enum { QUEUED_MAX = 32 };
 enum { OID_INTERVAL = 1186, OID_INTERVAL_ARRAY = 1187, OID_VOID = 2278 };
-enum step { STEP_PATIENCE = 1, STEP_ORIGINAL, STEP_REWRITTEN, STEP_TYPES };
+enum step { STEP_QUESTION = 1, STEP_ORIGINAL, STEP_REWRITTEN };
 
 struct proof {
 	struct errand errand;
@@ -22,8 +23,8 @@ struct proof {
 	struct buf types;        /* the body of the statement's ParameterDescription */
 	usec_t sent;
 	uint32_t vetoes;
-	bool asked_catalog;
-	bool settled; /* it has failed, and the consequence is drawn */
+	bool thorough; /* it asks the catalog; otherwise it only confirms that the types are as they were */
+	bool settled;  /* it has failed, and the consequence is drawn */
 	bool columns_equal;
 };
 
@@ -143,8 +144,8 @@ static bool lifts_in_call(const struct sql_plan *plan)
 	return false;
 }
 
-/* The one row of the catalog query has the numbers of the parameters to veto, highest first, and then a ! if those in
- * calls must be. */
+/* The one row of the catalog query has an r for talking_rules, the numbers of the parameters with bad_types, highest
+ * first, and a ! for EARLY_CALLS. */
 static void on_catalog_row(struct proof *proof, const struct message *row)
 {
 	struct reader body = message_body(row);
@@ -155,6 +156,8 @@ static void on_catalog_row(struct proof *proof, const struct message *row)
 
 		if (c == ',')
 			veto(proof, parameter);
+		if (c == 'r')
+			refuse(proof, "a rule in its database adds a SELECT to a write");
 		if (c == '!')
 			veto_calls(proof);
 		parameter = sql_is_digit(c) ? parameter * 10 + (unsigned long)(c - '0') : 0;
@@ -177,13 +180,13 @@ static void on_reply(struct errand *errand, struct server *server, struct owed *
 	(void)server;
 	if (message->type == 'E')
 		on_error(proof, owed->marks, message);
-	else if (message->type == 'N' && owed->request == 'P' && owed->marks != STEP_TYPES)
+	else if (message->type == 'N' && owed->request == 'P' && owed->marks != STEP_QUESTION)
 		refuse(proof, "parsing it raises a notice");
 	else if (message->type == 'T' || message->type == 'n')
 		on_columns(proof, owed->marks, message);
 	else if (message->type == 't' && owed->marks == STEP_REWRITTEN)
 		buf_add(&proof->types, message->start + MESSAGE_HEADER, message->size - MESSAGE_HEADER);
-	else if (message->type == 'D' && owed->marks == STEP_TYPES)
+	else if (message->type == 'D')
 		on_catalog_row(proof, message);
 }
 
@@ -191,6 +194,11 @@ static struct buf *expect(struct proof *proof, struct server *server, uint8_t re
 {
 	server_expect(server, request, &proof->errand)->marks = (uint16_t)step;
 	return server_output(server);
+}
+
+static const char *name_for(enum step step)
+{
+	return step == STEP_QUESTION ? QUESTION : NAME;
 }
 
 static void send_body(struct buf *out, uint8_t type, const void *body, size_t len)
@@ -203,105 +211,133 @@ static void send_body(struct buf *out, uint8_t type, const void *body, size_t le
 
 static void send_parse(struct proof *proof, struct server *server, enum step step, const void *body, size_t len)
 {
-	build_target(expect(proof, server, 'C', step), 'C', 'S', NAME);
+	build_target(expect(proof, server, 'C', step), 'C', 'S', name_for(step));
 
 	struct buf *out = expect(proof, server, 'P', step);
 	size_t mark = message_begin(out, 'P');
-	put_string(out, NAME);
+	put_string(out, name_for(step));
 	buf_add(out, body, len);
 	message_end(out, mark);
-	build_target(expect(proof, server, 'D', step), 'D', 'S', NAME);
+	build_target(expect(proof, server, 'D', step), 'D', 'S', name_for(step));
 }
 
-static void send_query(struct proof *proof, struct server *server, enum step step, const void *body, size_t len)
+/* The unnamed portal is free, since the server is outside a transaction. */
+static void send_query(struct proof *proof, struct server *server, const void *body, size_t len)
 {
-	static const char bind[] = NAME "\0" NAME "\0\0\0\0\0\0", execute[] = NAME "\0\0\0\0";
+	static const char bind[] = "\0" QUESTION "\0\0\0\0\0\0", execute[] = "\0\0\0\0";
 
-	send_parse(proof, server, step, body, len);
-	send_body(expect(proof, server, 'B', step), 'B', bind, sizeof bind);
-	send_body(expect(proof, server, 'E', step), 'E', execute, sizeof execute);
-}
-
-/* The proof may be finished, and freed, inside the last call. */
-static void send_sync(struct proof *proof, struct server *server, enum step step)
-{
-	build_target(expect(proof, server, 'C', step), 'C', 'S', NAME);
-	build_empty(expect(proof, server, 'S', step), 'S');
+	send_parse(proof, server, STEP_QUESTION, body, len);
+	send_body(expect(proof, server, 'B', STEP_QUESTION), 'B', bind, sizeof bind);
+	send_body(expect(proof, server, 'E', STEP_QUESTION), 'E', execute, sizeof execute);
 }
 
 /* A domain checks its value as the parameter is read, which is earlier and stricter than for a literal. So a type that
- * is not built in must be a base type, an enum or a range, or an array of one.
- * A call with constants is run by the planner, unless its function is volatile or returns a set. It might fail there.
+ * is not built in must be a base type, an enum or a range, or an array of one. */
+static const char bad_types[] =
+	", (SELECT pg_catalog.string_agg(pg_catalog.concat(n, ','), '' ORDER BY n DESC) "
+	"FROM pg_catalog.pg_prepared_statements s, pg_catalog.unnest(s.parameter_types) WITH ORDINALITY p(type, n) "
+	"JOIN pg_catalog.pg_type t ON t.oid OPERATOR(pg_catalog.=) p.type "
+	"JOIN pg_catalog.pg_type e ON e.oid OPERATOR(pg_catalog.=) ANY (ARRAY[t.oid, t.typelem]) "
+	"WHERE s.name OPERATOR(pg_catalog.=) '" NAME "' AND e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}'))";
+
+/* A call with constants is run by the planner, unless its function is volatile or returns a set. It might fail there.
  */
+#define EARLY_CALLS \
+	", (SELECT '!' FROM pg_catalog.unnest('{%s}'::pg_catalog.name[]) called " \
+	"WHERE (SELECT pg_catalog.bool_and(proretset OR provolatile OPERATOR(pg_catalog.=) 'v') " \
+	"FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) called) IS NOT TRUE LIMIT 1)"
+
+/* The rows of a SELECT that a rule adds to a write are sent only in answer to a Query. Views and other rules may lead
+ * to such a rule, so any in the database counts. */
+static const char talking_rules[] =
+	", (SELECT 'r' FROM pg_catalog.pg_rewrite WHERE ev_type OPERATOR(pg_catalog.<>) '1' "
+	"AND ev_class OPERATOR(pg_catalog.>=) 16384 "
+	"AND ev_action::pg_catalog.text OPERATOR(pg_catalog.~) '(^[(]|[}] )[{]QUERY :commandType 1 ' LIMIT 1)";
+
 static void ask_catalog(struct proof *proof, struct server *server)
 {
-	const struct sql_plan *plan = proof->variant->state->plan;
+	const struct rewrite_shape *state = proof->variant->state;
+	bool calls = lifts_in_call(state->plan), writes = rewrite_shape_writes(state);
 	struct buf sql = {0};
 
-	buf_add_text(
-		&sql,
-		"SELECT pg_catalog.concat((SELECT pg_catalog.string_agg(pg_catalog.concat(n, ','), '' ORDER BY n DESC) "
-		"FROM pg_catalog.unnest('{");
-	for (unsigned n = 1; n <= count_of(declared_types(proof)); n++)
-		buf_printf(&sql, "%s%u", n > 1 ? "," : "", described_type(proof, n));
-	buf_add_text(&sql, "}'::pg_catalog.oid[]) WITH ORDINALITY p(type, n) "
-	                   "JOIN pg_catalog.pg_type t ON t.oid OPERATOR(pg_catalog.=) p.type "
-	                   "JOIN pg_catalog.pg_type e ON e.oid OPERATOR(pg_catalog.=) ANY (ARRAY[t.oid, t.typelem]) "
-	                   "WHERE e.typtype OPERATOR(pg_catalog.=) ANY ('{d,c,p}')), ");
-	buf_printf(&sql,
-	           "(SELECT '!' FROM pg_catalog.unnest('{%s}'::pg_catalog.name[]) called "
-	           "WHERE (SELECT pg_catalog.bool_and(proretset OR provolatile OPERATOR(pg_catalog.=) 'v') "
-	           "FROM pg_catalog.pg_proc WHERE proname OPERATOR(pg_catalog.=) called) IS NOT TRUE LIMIT 1))",
-	           lifts_in_call(plan) ? plan->calls : "");
-	buf_add(&sql, "\0\0", 3);
-	proof->asked_catalog = true;
-	proof->settled = sql.failed;
-	if (!sql.failed)
-		send_query(proof, server, STEP_TYPES, buf_bytes(&sql), buf_len(&sql));
+	if (!proof->variant->inferred && !calls && !writes)
+		return;
+	buf_printf(&sql, "SELECT pg_catalog.concat(''%s%s", writes ? talking_rules : "",
+	           proof->variant->inferred ? bad_types : "");
+	if (calls)
+		buf_printf(&sql, EARLY_CALLS, state->plan->calls);
+	buf_add(&sql, ")\0\0", 4);
+	if (sql.failed)
+		proof->settled = true;
+	else
+		send_query(proof, server, buf_bytes(&sql), buf_len(&sql));
 	buf_free(&sql);
-	send_sync(proof, server, STEP_TYPES);
 }
 
-/* An interval literal is read under its column's fields (INTERVAL YEAR); a parameter is not.
- * Returns whether the catalog must be asked. */
-static bool check_types(struct proof *proof)
+/* An interval literal is read under its column's fields (INTERVAL YEAR); a parameter is not. */
+static void check_types(struct proof *proof)
 {
-	bool foreign = false;
-
 	for (unsigned n = count_of(declared_types(proof)); n > 0; n--) {
 		uint32_t type = described_type(proof, n);
 
 		if (!type || type == SQL_OID_UNKNOWN || type == OID_VOID || type == OID_INTERVAL ||
 		    type == OID_INTERVAL_ARRAY)
 			veto(proof, n);
-		foreign |= type >= FIRST_USER_OID;
 	}
-	return foreign || lifts_in_call(proof->variant->state->plan);
+}
+
+static void conclude(struct proof *proof)
+{
+	struct variant *variant = proof->variant;
+	uint64_t types = XXH3_64bits(buf_bytes(&proof->types), buf_len(&proof->types));
+
+	if (!proof->thorough && types != variant->types) {
+		variant->proved = 0;
+		return;
+	}
+	if (proof->thorough)
+		variant->examined = proof->sent;
+	variant->types = types;
+	variant->proved = proof->sent;
+	variant->failures = 0;
 }
 
 static void on_finished(struct errand *errand, struct server *server, const struct owed *owed)
 {
 	struct proof *proof = container_of(errand, struct proof, errand);
 
+	(void)server;
 	if (owed->flags & OWED_SKIPPED || proof->columns.failed || proof->types.failed)
 		proof->settled = true;
 	if (owed->request != 'S')
 		return;
 	if (!proof->settled && !proof->columns_equal)
 		veto_strings_or_all(proof, "its columns differ when prepared");
-	if (!proof->settled && !proof->asked_catalog && check_types(proof) && !proof->settled) {
-		/* The client may have started something since. Then this waits for another chance. */
-		if (exchange_idle(&server->exchange)) {
-			ask_catalog(proof, server);
-			return;
-		}
-		proof->settled = true;
-	}
-	if (!proof->settled) {
-		proof->variant->proved = proof->sent;
-		proof->variant->failures = 0;
-	}
+	if (!proof->settled)
+		check_types(proof);
+	if (!proof->settled)
+		conclude(proof);
 	proof_free(proof);
+}
+
+/* The proof may be finished, and freed, inside the last call. */
+static void send_proof(struct proof *proof, struct server *server)
+{
+	/* Parsing takes locks on tables, and the client's next query would wait behind a proof that waits for one. */
+	static const char patience[] =
+		"SELECT '' WHERE pg_catalog.set_config('lock_timeout', '50ms', true) IS NULL\0\0";
+	const struct statement *statement = proof->variant->statement;
+
+	proof->sent = clock_now();
+	send_query(proof, server, patience, sizeof patience);
+	send_parse(proof, server, STEP_ORIGINAL, buf_bytes(&proof->original), buf_len(&proof->original));
+	send_parse(proof, server, STEP_REWRITTEN, statement->body, statement->len);
+	buf_free(&proof->original);
+	if (proof->thorough)
+		ask_catalog(proof, server);
+	build_target(expect(proof, server, 'C', STEP_QUESTION), 'C', 'S', NAME);
+	build_target(expect(proof, server, 'C', STEP_QUESTION), 'C', 'S', QUESTION);
+	build_empty(expect(proof, server, 'S', STEP_QUESTION), 'S');
 }
 
 void proof_queue(struct client *client, struct variant *variant, const struct request *query)
@@ -334,26 +370,19 @@ static struct proof *take_next(struct client *client)
 
 void proof_send(struct client *client)
 {
-	/* Parsing takes locks on tables, and the client's next query would wait behind a proof that waits for one. */
-	static const char patience[] = "SELECT pg_catalog.set_config('lock_timeout', '50ms', true)\0\0";
-	struct server *server = client->server;
 	uint64_t context;
 	bool settled = expiry_context(client, &context);
 
 	for (struct proof *proof; (proof = take_next(client));) {
-		const struct statement *statement = proof->variant->statement;
+		struct variant_scope scope = variant_scope(proof->variant);
 
-		if (!settled || context != statement->context ||
-		    variant_scope(proof->variant).session != expiry_session(server) || proof->original.failed) {
+		if (!settled || context != scope.context || scope.session != expiry_session(client->server) ||
+		    proof->original.failed) {
 			proof_free(proof);
 			continue;
 		}
-		proof->sent = clock_now();
-		send_query(proof, server, STEP_PATIENCE, patience, sizeof patience);
-		send_parse(proof, server, STEP_ORIGINAL, buf_bytes(&proof->original), buf_len(&proof->original));
-		send_parse(proof, server, STEP_REWRITTEN, statement->body, statement->len);
-		buf_free(&proof->original);
-		send_sync(proof, server, STEP_REWRITTEN);
+		proof->thorough = expiry_wants_catalog(client, proof->variant);
+		send_proof(proof, client->server);
 	}
 }
 
