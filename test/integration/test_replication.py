@@ -1,4 +1,6 @@
 """Replication connections, with PostgreSQL's own programs."""
+import re
+
 import pytest
 
 from support import messages as m
@@ -32,7 +34,7 @@ def test_a_logical_connection_runs_sql_and_can_be_cancelled(make_pooler, db):
 def test_a_refusal_by_the_server_reaches_the_client(make_pooler):
     done = make_pooler().tool("psql", "-d", "replication=database", "-c", "IDENTIFY_SYSTEM", user="scram_user",
                               check=False)
-    assert done.returncode and "replication" in done.stderr.lower()
+    assert done.returncode and re.search("FATAL: .* to start (walsender|WAL sender)", done.stderr)
 
 
 @pytest.mark.threaded
