@@ -323,7 +323,8 @@ def test_unnamed_statements(pair):
     sql = "select s from t where id = $1"
     all_rewritten(pair, unnamed(sql, [1]), unnamed(sql, [m.int32(2)], [23], formats=[1], result_formats=[1]),
                   m.extended("insert into log (what) values ($1) returning n", ["x"]) + m.sync(),
-                  unnamed("insert into child values ($1, $2)", [1, 99]), unnamed("select noisy($1)", [0]))
+                  unnamed("insert into child values ($1, $2)", [1, 99]), unnamed("select noisy($1)", [0]),
+                  m.extended(sql, [4]) + m.flush() + m.sync())
     for _ in range(3):
         pair.same(m.parse(sql) + m.describe_statement() + m.sync(), m.run_prepared("", [3]) + m.sync(), rewritten=1)
     pair.same(m.describe_statement() + m.sync(), "select 1", m.run_prepared("", [3]) + m.sync())

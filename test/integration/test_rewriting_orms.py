@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.rewriting import rewritten
 from support.system import run
 
 SCHEMA = """
@@ -19,17 +20,20 @@ create index on orders (customer_id)"""
 ROUNDS = int(os.environ.get("ORM_ROUNDS", 15))
 
 
+def libpq_variables(pooler):
+    return {"PGDATABASE" if key == "dbname" else "PG" + key.upper(): value for key, value in pooler.params().items()}
+
+
 @pytest.mark.parametrize("script", ["shop_django.py", "shop_sqlalchemy.py", "shop_active_record.rb"])
 def test_most_statements_of_an_orm_are_rewritten(db, make_pooler, script):
     db.sql(SCHEMA)
     pooler = make_pooler(auto_prepare="always", auto_prepare_threshold=None if "ORM_ROUNDS" in os.environ else 0)
-    env = {"PGDATABASE" if key == "dbname" else "PG" + key.upper(): value for key, value in pooler.params().items()}
 
     def share(turn):
         """Of all SELECT, INSERT, UPDATE and DELETE statements, the ORM's own at startup included."""
         pooler.console("RESET QUERIES")
         run([sys.executable if script.endswith(".py") else "ruby", Path(__file__).parent / "orms" / script,
-             turn * ROUNDS, (turn + 1) * ROUNDS], env=env, unprivileged=False)
+             turn * ROUNDS, (turn + 1) * ROUNDS], env=libpq_variables(pooler), unprivileged=False)
         rows = [row for row in pooler.console("SHOW QUERIES")
                 if re.match(r"\s*(select|insert|update|delete|with)\b", row["query"], re.IGNORECASE)]
         prepared, calls = (sum(row[column] for row in rows) for column in ("prepared_calls", "calls"))
@@ -42,3 +46,25 @@ def test_most_statements_of_an_orm_are_rewritten(db, make_pooler, script):
 
     share(0)  # in which the shapes are learnt
     assert share(1) >= 0.9
+
+
+def test_drivers_that_parse_on_every_call(make_pooler):
+    pooler = make_pooler(auto_prepare="autocommit", auto_prepare_threshold=0, default_pool_size=1)
+    with pooler.connect() as connection:
+        assert [connection.execute("select %s::int + 1", [n]).fetchone()[0] for n in range(20)] == [*range(1, 21)]
+    assert rewritten(pooler) == 20
+    # Left to itself, node-postgres 8.8 writes each message separately, and they may or may not arrive together.
+    script = """const client = new (require("pg").Client)();
+                (async () => {
+                    await client.connect();
+                    for (let n = 0; n < 20; n++) {
+                        client.connection.stream.cork();
+                        const result = client.query("select $1::int * 2 as x", [n]);
+                        client.connection.stream.uncork();
+                        console.log((await result).rows[0].x);
+                    }
+                    await client.end();
+                })()"""
+    env = {**libpq_variables(pooler), "NODE_PATH": "/usr/share/nodejs:/opt/node-pg/usr/share/nodejs"}
+    assert run(["node", "-e", script], env=env, unprivileged=False).stdout.split() == [str(2 * n) for n in range(20)]
+    assert rewritten(pooler) == 40

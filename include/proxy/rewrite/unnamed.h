@@ -4,7 +4,7 @@
 #include "base/buf.h"
 #include "proxy/request.h"
 
-/* Messages that use only the unnamed statement and portal: [Parse] [Describe] [Bind [Describe] Execute] Sync.
+/* Messages that use only the unnamed statement and portal: [Parse] [Describe] [Bind [Describe] Execute] [Flush] Sync.
  * It borrows from the client's input and from its unnamed statement. */
 struct unnamed_batch {
 	const char *text; /* of the statement */

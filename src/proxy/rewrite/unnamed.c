@@ -60,8 +60,10 @@ bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client
 	if (next.message.type == 'B')
 		batch->arguments = message_body(&next.message);
 	batch->executes = take(batch, in, &next, 'B', 0);
-	return (batch->executes ? take_run(batch, in, &next) : batch->describes_statement) &&
-	       take(batch, in, &next, 'S', 0) && batch->size == buf_len(in);
+	if (!(batch->executes ? take_run(batch, in, &next) : batch->describes_statement))
+		return false;
+	take(batch, in, &next, 'H', 0); /* the Sync flushes anyway */
+	return take(batch, in, &next, 'S', 0) && batch->size == buf_len(in);
 }
 
 void unnamed_statement(const struct unnamed_batch *batch, struct client *client, const struct request *request,
