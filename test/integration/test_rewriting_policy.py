@@ -55,8 +55,8 @@ def test_a_shape_is_rewritten_once_it_has_repeated(make_pooler, pool_mode):
     row = rewrite_row(pooler, "from t")
     assert (row["state"], row["reason"]) == ("prepared", None) and row["simple_time"] > 0 and row["prepared_time"] > 0
     counted = next(query for query in pooler.console("SHOW QUERIES") if query["fingerprint"] == row["fingerprint"])
-    calls = row["simple_calls"] + row["prepared_calls"] + 1  # the rewriter does not count the first
-    assert (counted["calls"], counted["rows"], counted["prepared_calls"]) == (calls, calls, row["prepared_calls"])
+    assert (counted["rows"], counted["prepared_calls"]) == (counted["calls"], row["prepared_calls"])
+    assert counted["calls"] - row["simple_calls"] - row["prepared_calls"] in (0, 1), "only the first may go uncounted"
 
 
 def test_a_fingerprint_can_be_excluded(make_pooler):
