@@ -70,7 +70,6 @@ class Pair:
         self.console = pooler.connect_console()
 
     def close(self):
-        print(f"rewritten in all: {self.rewritten()}")
         for connection in (self.console, *(side.client for side in self.sides)):
             connection.close()
         self.direct.drop_database()
