@@ -71,7 +71,8 @@ struct cipher *cipher_new(SSL *ssl, int fd)
 
 	pthread_once(&once, make_method);
 
-	struct cipher *cipher = ssl && method ? calloc(1, sizeof *cipher) : NULL;
+	/* OpenSSL 3.2 and later do not report a record layer that they could not allocate, and then crash on it. */
+	struct cipher *cipher = ssl && method && SSL_clear(ssl) ? calloc(1, sizeof *cipher) : NULL;
 	BIO *bio = cipher ? BIO_new(method) : NULL;
 	if (!bio) {
 		free(cipher);

@@ -214,7 +214,8 @@ def test_abstract_socket_and_address_list(make_pooler):
     pooler = make_pooler(unix_socket_dir="@pgtally-test", listen_addr="127.0.0.2, 127.0.0.1", listen_backlog=77)
     pooler.wait_for_log("process up")
     for host in ("@pgtally-test", "127.0.0.1", "127.0.0.2"):
-        assert pooler.value("select 1", host=host) == 1
+        with pooler.wire(host=host) as client:
+            assert client.value("select 1") == "1"
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.3", pooler.port))
     sockets = subprocess.check_output(["ss", "-Hltn", f"sport = {pooler.port}"], text=True)

@@ -82,10 +82,11 @@ def test_case_25_tracking_follows_the_server(db, make_pooler, wire, mode):
     db.sql("create function move() returns text language sql as $$select set_config('TimeZone', 'Iran', false)$$")
     pooler = make_pooler(default_pool_size=1, session_state=mode)
     a, b = wire(pooler), wire(pooler)
-    for script, zone in [(["begin", "set local timezone = 'Japan'", "commit"], "UTC"),
-                         (["begin", "set timezone = 'Japan'", "rollback"], "UTC"),
-                         (["select set_config('timezone', 'Japan', false)"], "Japan"),
-                         (["begin", "savepoint s", "set timezone = 'Cuba'", "rollback to s", "commit"], "Japan"),
+    for script, zone in [(["begin", "set local timezone = 'Asia/Tokyo'", "commit"], "UTC"),
+                         (["begin", "set timezone = 'Asia/Tokyo'", "rollback"], "UTC"),
+                         (["select set_config('timezone', 'Asia/Tokyo', false)"], "Asia/Tokyo"),
+                         (["begin", "savepoint s", "set timezone = 'Asia/Baku'", "rollback to s", "commit"],
+                          "Asia/Tokyo"),
                          (["select move()"], "Iran")]:
         a.run(*script)
         assert (setting(b, "timezone"), b.parameters["TimeZone"]) == ("UTC", "UTC")
@@ -169,17 +170,17 @@ def test_case_29_an_invalid_value_fails_only_its_client(db, pooler, wire, name, 
 @pytest.mark.parametrize("pool_mode", ["transaction", "session"])
 def test_case_30_reset_goes_back_to_the_login(db, make_pooler, pool_mode):
     pooler = make_pooler(default_pool_size=1, pool_mode=pool_mode)
-    login = {"TimeZone": "Japan", "application_name": "mine", "options": "-c work_mem=9MB -c app.tenant=1"}
+    login = {"TimeZone": "Asia/Tokyo", "application_name": "mine", "options": "-c work_mem=9MB -c app.tenant=1"}
     show = """show timezone; show application_name; show work_mem;
               select coalesce(current_setting('app.tenant', true), '')"""
     for reset in [m.query("reset all"), m.query("discard all"), m.extended("reset all") + m.sync(),
                   m.extended("discard all") + m.sync(),
                   m.query("reset timezone; set application_name to default; reset work_mem; reset app.tenant")]:
         with pooler.wire(**login) as client:
-            client.run("set timezone = 'Cuba'; set application_name = 'x'; set work_mem = 64; set app.tenant = 2")
+            client.run("set timezone = 'Asia/Baku'; set application_name = 'x'; set work_mem = 64; set app.tenant = 2")
             replies = client.exchange(reset, m.query(show), count=2)
-            assert replies.rows == [("Japan",), ("mine",), ("9MB",), ("1",)] and not replies.errors
-            assert (client.parameters["TimeZone"], client.parameters["application_name"]) == ("Japan", "mine")
+            assert replies.rows == [("Asia/Tokyo",), ("mine",), ("9MB",), ("1",)] and not replies.errors
+            assert (client.parameters["TimeZone"], client.parameters["application_name"]) == ("Asia/Tokyo", "mine")
         with pooler.wire() as client:
             assert client.query(show).rows == [("UTC",), ("",), ("4MB",), ("",)]
 
@@ -194,7 +195,7 @@ def test_discard_all_keeps_the_server_in_session_mode(make_pooler, wire):
 
 
 def test_a_failed_discard_all_discards_nothing(pooler, wire):
-    a, b = wire(pooler, TimeZone="Japan"), wire(pooler)
+    a, b = wire(pooler, TimeZone="Asia/Tokyo"), wire(pooler)
     a.run("set work_mem = '9MB'")
     assert a.query("reset all; discard all").sqlstates == ["25001"]
     a.run("begin", "set application_name = 'undone'")
@@ -282,10 +283,10 @@ def test_a_role_that_a_function_takes_is_noticed_by_its_privilege(db, pooler, wi
 def test_resetting_always_undoes_what_a_function_has_set(db, make_pooler, wire):
     db.sql("create function hide() returns text language sql as $$select set_config('app.v', 'x', false)$$")
     pooler = make_pooler(default_pool_size=1, server_reset_query_always=1)
-    a, b = wire(pooler, TimeZone="Japan"), wire(pooler)
+    a, b = wire(pooler, TimeZone="Asia/Tokyo"), wire(pooler)
     a.run("set work_mem = '9MB'", "prepare p as select 1", "select hide()")
     assert [setting(b, name) for name in ["app.v", "work_mem", "timezone"]] == ["", "4MB", "UTC"]
-    assert (setting(a, "work_mem"), setting(a, "timezone"), a.value("execute p")) == ("9MB", "Japan", "1")
+    assert (setting(a, "work_mem"), setting(a, "timezone"), a.value("execute p")) == ("9MB", "Asia/Tokyo", "1")
 
 
 @pytest.mark.parametrize("sql, name, value", [
@@ -365,11 +366,11 @@ def test_a_client_that_vanishes_leaves_no_setting(db, pooler, wire, moment):
 
 def test_connect_query_is_part_of_the_login(db, make_pooler, wire):
     pooler = make_pooler(default_pool_size=1, databases={
-        db.dbname: {"connect_query": "set work_mem = '9MB'; set app.v = 'base'; set timezone = 'Japan'"}})
+        db.dbname: {"connect_query": "set work_mem = '9MB'; set app.v = 'base'; set timezone = 'Asia/Tokyo'"}})
     a, b = wire(pooler), wire(pooler)
-    show, base = "show work_mem; show app.v; show timezone", [("9MB",), ("base",), ("Japan",)]
+    show, base = "show work_mem; show app.v; show timezone", [("9MB",), ("base",), ("Asia/Tokyo",)]
     for reset in ["reset all", "discard all"]:
-        a.run("set work_mem = '1MB'; set app.v = 'a'; set timezone = 'Cuba'")
+        a.run("set work_mem = '1MB'; set app.v = 'a'; set timezone = 'Asia/Baku'")
         assert b.query(show).rows == base
         a.run(reset)
         assert b.query(show).rows == a.query(show).rows == base
@@ -387,7 +388,7 @@ def test_defaults_of_the_database_survive(db, pooler, wire):
 def test_ignore_does_what_pgbouncer_does(make_pooler, make_pgbouncer, wire):
     def observe(pooler):
         a, b = wire(pooler, application_name="a"), wire(pooler, application_name="b")
-        a.run("set work_mem = '9MB'", "set app.v = 1", "set timezone = 'Japan'", "prepare p as select 7",
+        a.run("set work_mem = '9MB'", "set app.v = 1", "set timezone = 'Asia/Tokyo'", "prepare p as select 7",
               "create temp table t as select 8")
         with pytest.raises(LoginRefused, match="unsupported startup parameter"):
             pooler.wire(work_mem="1MB")
@@ -407,7 +408,7 @@ def test_clients_with_equal_settings_cost_nothing(counted, wire):
     pooler.wait_for_rest()
     pooler.relay.sent.clear()
     script = ["select 1", "begin", "set local app.v = 2", "set local work_mem = 64",
-              "select set_config('app.w', '2', true)", "commit", "set timezone = 'Japan'", "reset timezone"]
+              "select set_config('app.w', '2', true)", "commit", "set timezone = 'Asia/Tokyo'", "reset timezone"]
     for client in clients:
         client.run(*script)
     assert pooler.queries() == script * 3

@@ -1,7 +1,9 @@
 /* Preloaded into the pooler, this makes allocations fail on its workers.
  * The file named by FAILING_MALLOC holds two 32-bit numbers: one in how many fails (0: none), and how many have. */
 #include <errno.h>
+#include <execinfo.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -19,6 +21,15 @@ static struct control {
 	_Atomic uint32_t one_in, failed;
 } * control;
 
+static void show_crash(int number)
+{
+	void *frames[32];
+
+	(void)number;
+	control->one_in = 0;
+	backtrace_symbols_fd(frames, backtrace(frames, 32), STDERR_FILENO);
+}
+
 __attribute__((constructor)) static void map_control(void)
 {
 	const char *path = getenv("FAILING_MALLOC");
@@ -28,6 +39,7 @@ __attribute__((constructor)) static void map_control(void)
 	if (control == MAP_FAILED)
 		abort();
 	close(fd);
+	sigaction(SIGSEGV, &(struct sigaction){.sa_handler = show_crash, .sa_flags = SA_RESETHAND}, NULL);
 }
 
 static bool fails(void)
