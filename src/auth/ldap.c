@@ -99,8 +99,9 @@ static bool succeeded(int result, const char *what, const char *subject, struct 
 	return result == LDAP_SUCCESS || error_set(error, "%s \"%s\": %s", what, subject, libldap.err2string(result));
 }
 
-/* libldap applies its timeout to a TLS handshake only in asynchronous mode, and otherwise spins until the server
- * answers. But it tries a list of servers only in synchronous mode, so the mode changes once one has accepted. */
+/* libldap 2.5 applies its timeout to a TLS handshake only in asynchronous mode, and otherwise spins until the server
+ * answers. But it tries a list of servers only in synchronous mode, so the mode changes once one has accepted.
+ * Later versions keep the timeout by themselves, and would leave an asynchronous handshake unfinished. */
 static int on_connected(LDAP *ldap, Sockbuf *socket, LDAPURLDesc *url, struct sockaddr *address, ldap_conncb *hooks)
 {
 	(void)url, (void)address, (void)hooks;
@@ -130,7 +131,7 @@ static bool open_directory(struct directory *directory, struct error *error)
 
 	LDAP *ldap = directory->ldap;
 	if (libldap.set_option(ldap, LDAP_OPT_PROTOCOL_VERSION, &version) ||
-	    libldap.set_option(ldap, LDAP_OPT_CONNECT_CB, &hooks) ||
+	    (LDAP_VENDOR_VERSION_MINOR == 5 && libldap.set_option(ldap, LDAP_OPT_CONNECT_CB, &hooks)) ||
 	    libldap.set_option(ldap, LDAP_OPT_REFERRALS, LDAP_OPT_OFF) ||
 	    libldap.set_option(ldap, LDAP_OPT_RESTART, LDAP_OPT_ON) ||
 	    libldap.set_option(ldap, LDAP_OPT_NETWORK_TIMEOUT, &directory->timeout) ||
