@@ -30,9 +30,9 @@ struct server {
 	bool checked : 1;      /* has answered the check query and not been used since */
 	bool dropping : 1;     /* the bytes being streamed are discarded */
 	bool said_fatal : 1;   /* its client has had its FATAL error */
-	bool torn : 1; /* its client left in the middle of a message */
-	bool used : 1;  /* has been handed out */
-	bool abandoned : 1; /* was running a query when it was told to go */
+	bool torn : 1;         /* its client left in the middle of a message */
+	bool used : 1;         /* has been handed out */
+	bool abandoned : 1;    /* was running a query when it was told to go */
 	uint16_t holds;
 	uint16_t cancels;     /* on their way to it; see server_cancel_done */
 	uint64_t reply_bytes; /* relayed to the client since tally last cleared it */

@@ -62,20 +62,21 @@ struct shard {
 	struct list waiters;           /* struct waiter, oldest first */
 	struct list replicators;       /* struct waiter: clients that need a replication connection of their own */
 	int waiter_count, idle_count, server_count;
-	int coming;            /* servers that are logging in or being checked, and will then be idle */
-	bool removed;          /* the database has left the configuration */
-	bool idle_timeouts;    /* some client here has a client_idle_timeout */
-	bool kept_warm;        /* this shard keeps min_pool_size even with no client */
+	int coming;         /* servers that are logging in or being checked, and will then be idle */
+	bool removed;       /* the database has left the configuration */
+	bool idle_timeouts; /* some client here has a client_idle_timeout */
+	bool kept_warm;     /* this shard keeps min_pool_size even with no client */
 	bool was_suspended;
-	bool is_starved;  /* it may be in the queue for a database or user slot */
-	bool is_wanting;  /* its bit in pool->wanting */
-	bool shared;      /* there are other workers */
+	bool is_starved; /* it may be in the queue for a database or user slot */
+	bool is_wanting; /* its bit in pool->wanting */
+	bool shared;     /* there are other workers */
 	bool dispatching;
-	uint64_t config; /* 1 + the generation of the configuration that `settings` came from */
-	usec_t next_look;      /* when to compare waiters with other workers' again */
-	usec_t evict_for;      /* since when another pool has waited for a slot that this shard is asked to free */
-	usec_t evict_asked;    /* when this shard last asked another pool for one */
+	uint64_t config;    /* 1 + the generation of the configuration that `settings` came from */
+	usec_t next_look;   /* when to compare waiters with other workers' again */
+	usec_t evict_for;   /* since when another pool has waited for a slot that this shard is asked to free */
+	usec_t evict_asked; /* when this shard last asked another pool for one */
 	struct task dispatch;
+	struct list postponed; /* see worker_dispatch_later */
 	struct traffic traffic;
 	struct shard_tally tally;
 	struct shard_cancel cancel;

@@ -49,7 +49,8 @@ struct refusal {
 	struct buf error;
 };
 
-static void refusal_reply(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
+static void refusal_reply(struct errand *errand, struct server *server, struct owed *owed,
+                          const struct message *message)
 {
 	const struct buf *error = &container_of(errand, struct refusal, errand)->error;
 	struct message own = {buf_bytes(error), buf_len(error), buf_len(error), 'E'};

@@ -210,8 +210,9 @@ void shard_wake(struct shard *shard)
 
 void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
 {
-	struct list *lists[] = {&shard->link,    &shard->clients,     &shard->servers, &shard->idle,
-	                        &shard->waiters, &shard->replicators, &shard->starved, &shard->dispatch.link};
+	struct list *lists[] = {&shard->link,    &shard->clients,       &shard->servers,
+	                        &shard->idle,    &shard->waiters,       &shard->replicators,
+	                        &shard->starved, &shard->dispatch.link, &shard->postponed};
 
 	for (size_t i = 0; i < lengthof(lists); i++)
 		list_init(lists[i]);
@@ -260,6 +261,7 @@ void shard_retire(struct shard *shard)
 {
 	slots_stop_waiting(shard);
 	list_remove(&shard->dispatch.link);
+	list_remove(&shard->postponed);
 	list_remove(&shard->link);
 	tally_shard_free(shard);
 }

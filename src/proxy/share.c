@@ -1,12 +1,16 @@
 #include "proxy/share.h"
 
-#include "proxy/server.h"
-#include "proxy/worker.h"
-
 #include "proxy/proxy.h"
+#include "proxy/server.h"
+#include "proxy/supply.h"
+#include "proxy/worker.h"
 
 /* A waiter elsewhere is clearly older if it has waited this much longer, and a quarter longer. */
 #define OLDER_BY (2 * USEC_PER_MSEC)
+/* So it is whatever the queues' lengths, if it has waited this much longer. Less may be a worker that lost its core. */
+#define MUCH_OLDER_BY (25 * USEC_PER_MSEC)
+/* In a full pool, a server that has been idle for less is about to be needed where it is. */
+#define KEEP_IDLE (2 * USEC_PER_MSEC)
 /* A busy shard reads the others' cache lines no more often than this. */
 #define LOOK_INTERVAL (250)
 
@@ -64,10 +68,10 @@ static void give(struct shard *shard, struct server *server, struct shard *to)
 	loop_post(&to->worker->loop, &server->move);
 }
 
-/* One that nothing on this thread still points to or has left half done. */
+/* One that nothing on this thread still points to or has left half done. The last to be used here goes first. */
 static struct server *movable(const struct shard *shard)
 {
-	list_each(link, &shard->idle) {
+	for (struct list *link = shard->idle.prev; link != &shard->idle; link = link->prev) {
 		struct server *server = container_of(link, struct server, idle_link);
 
 		if (!server->holds && !buf_len(&server->conn.out) && !server->conn.blocked)
@@ -93,6 +97,15 @@ static struct shard *neediest(const struct shard *shard, usec_t before, bool one
 	return found;
 }
 
+/* Whether each of the other's servers would still have as many clients as each of this shard's, after a move. */
+static bool evens_out(const struct shard *shard, const struct shard *other)
+{
+	int64_t servers = other->shown.servers, clients = other->shown.waiters + servers;
+	int64_t own_clients = shard->waiter_count + shard->server_count - shard->idle_count;
+
+	return !servers || clients * (shard->server_count - 1) >= own_clients * (servers + 1);
+}
+
 void share_with_older(struct shard *shard)
 {
 	usec_t now = worker_now();
@@ -104,7 +117,8 @@ void share_with_older(struct shard *shard)
 	usec_t since = shard_first_waiter(shard)->since;
 	usec_t margin = (now - since) / 4 > OLDER_BY ? (now - since) / 4 : OLDER_BY;
 	struct shard *to = neediest(shard, since - margin, true);
-	struct server *server = to ? movable(shard) : NULL;
+	bool due = to && (evens_out(shard, to) || to->shown.oldest < since - margin - MUCH_OLDER_BY);
+	struct server *server = due ? movable(shard) : NULL;
 	if (server)
 		give(shard, server, to);
 }
@@ -119,6 +133,11 @@ void share_surplus(struct shard *shard)
 
 		if (!server)
 			break;
+		if (to->shown.servers && worker_now() - server->request_time < KEEP_IDLE && supply_exhausted(shard)) {
+			worker_dispatch_later(shard, KEEP_IDLE);
+			shard->shown.askers |= askers;
+			return;
+		}
 		askers &= ~bit_of(to);
 		give(shard, server, to);
 	}
