@@ -37,6 +37,8 @@ struct server {
 	uint16_t cancels;     /* on their way to it; see server_cancel_done */
 	uint64_t reply_bytes; /* relayed to the client since tally last cleared it */
 	uint64_t reply_rows;  /* DataRow messages, likewise */
+	uint64_t streamed;    /* bytes of rows in the present reply */
+	struct task resume;   /* ends a pause that lets them gather */
 	usec_t request_time;  /* when it last answered, or was released */
 	struct list idle_link;
 	struct server_session session;

@@ -6,10 +6,12 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <limits.h>
+#include <link.h>
 #include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
@@ -49,8 +51,22 @@ bool process_daemonize(struct error *error)
 	return true;
 }
 
+static int shed_segments(struct dl_phdr_info *object, size_t size, void *arg)
+{
+	(void)size, (void)arg;
+	for (const ElfW(Phdr) *part = object->dlpi_phdr; part < object->dlpi_phdr + object->dlpi_phnum; part++) {
+		/* madvise refuses a segment that does not start a page, and might share it with data. */
+		if (part->p_type == PT_LOAD && !(part->p_flags & PF_W))
+			madvise((void *)(object->dlpi_addr + part->p_vaddr), /* NOLINT(performance-no-int-to-ptr) */
+			        part->p_memsz & -(size_t)getpagesize(), MADV_DONTNEED);
+	}
+	return 0;
+}
+
 void process_ready(void)
 {
+	/* Much of the libraries' code runs only at start. What is needed again comes back from the page cache. */
+	dl_iterate_phdr(shed_segments, NULL);
 	sd_notify(0, "READY=1");
 	if (parent_pipe < 0)
 		return;

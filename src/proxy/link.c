@@ -75,6 +75,7 @@ void client_unlink(struct client *client)
 	if (server->client == client) {
 		server->client = NULL;
 		server->dropping = true;
+		list_remove(&server->resume.link);
 		if (server->conn.paused) {
 			conn_unpause(&server->conn);
 			conn_schedule(&server->conn);

@@ -6,6 +6,10 @@
 #include "proxy/worker.h"
 #include "wire/build.h"
 
+/* PostgreSQL writes 8 kB at a time. Once a reply is long, such small reads are a millisecond apart, so that they merge.
+ */
+enum { LONG_REPLY = 1024 * 1024, SMALL_READ = 32 * 1024 };
+
 static bool is_open(const struct server *server)
 {
 	return server->state < SERVER_CLOSING;
@@ -25,6 +29,7 @@ static void finish(struct server *server)
 {
 	struct owed owed = exchange_pop(&server->exchange);
 
+	server->streamed = 0;
 	if (owed.name || owed.statement)
 		prepared_finished(server, &owed);
 	if (owed.shape)
@@ -128,6 +133,7 @@ static void stream_rows(struct server *server, const struct message *first)
 		server->reply_rows += rows;
 	server->passing = (uint32_t)(last.size - last.present);
 	server->dropping = !server->client;
+	server->streamed += len;
 	send_to_client(server, first->start, len);
 	buf_consume(&server->conn.in, len);
 }
@@ -140,6 +146,7 @@ static void stream_rest(struct server *server)
 	if (!server->dropping)
 		send_to_client(server, buf_bytes(in), len);
 	buf_consume(in, len);
+	server->streamed += len;
 	server->passing -= (uint32_t)len;
 }
 
@@ -302,9 +309,15 @@ static bool step(struct server *server)
 	return true;
 }
 
+static void resume(struct task *task)
+{
+	conn_unpause(&container_of(task, struct server, resume)->conn);
+}
+
 void reply_input(struct conn *conn)
 {
 	struct server *server = container_of(conn, struct server, conn);
+	size_t arrived = buf_len(&conn->in);
 
 	server->request_time = worker_now();
 	while (buf_len(&conn->in) && is_open(server)) {
@@ -323,5 +336,10 @@ void reply_input(struct conn *conn)
 			batch_limit_output(client);
 		else
 			conn_pause(conn);
+	} else if (client && server->streamed > LONG_REPLY && arrived < SMALL_READ && !server->replication &&
+	           !server->batched) {
+		conn_pause(conn);
+		server->resume.run = resume;
+		loop_defer_later(this_loop, &server->resume);
 	}
 }

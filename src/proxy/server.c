@@ -221,6 +221,7 @@ void server_open(struct shard *shard, struct client *replicator)
 	conn_init(&server->conn, &server_ops);
 	statement_cache_init(&server->statements);
 	list_init(&server->idle_link);
+	list_init(&server->resume.link);
 	list_append(&shard->servers, &server->link);
 	shard->shown.servers = ++shard->server_count;
 	server->shard = shard;
