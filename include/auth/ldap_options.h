@@ -6,8 +6,8 @@
 
 #define LDAP_OPTION_NAMES(X) \
 	X(server) \
-	X(port) X(scheme) X(tls) X(prefix) X(suffix) X(basedn) X(binddn) X(bindpasswd) X(searchattribute) \
-		X(searchfilter) X(url)
+	X(port) \
+	X(scheme) X(tls) X(prefix) X(suffix) X(basedn) X(binddn) X(bindpasswd) X(searchattribute) X(searchfilter) X(url)
 
 /* Each is the value of "ldap" and that name, or NULL. */
 struct ldap_options {

@@ -53,7 +53,7 @@ static inline uint32_t read_u32(struct reader *r)
 /* A terminated string inside the input, or "" on failure. */
 static inline const char *read_string(struct reader *r)
 {
-	const uint8_t *end = r->failed || !r->left ? NULL : memchr(r->pos, 0, r->left);
+	const uint8_t *end = r->failed || !r->pos ? NULL : memchr(r->pos, 0, r->left);
 
 	if (!end) {
 		r->failed = true;

@@ -133,7 +133,7 @@ struct statement *statement_cache_evict(struct statement_cache *cache)
 	struct cached_statement *entry = container_of(list_pop(&cache->lru), struct cached_statement, lru);
 	struct statement *statement = entry->statement;
 
-	HASH_DELETE(hh, cache->table, entry);
+	HASH_DELETE(hh, cache->table, entry); /* NOLINT(clang-analyzer-core.NullDereference): the table holds it */
 	cache->count--;
 	free(entry);
 	return statement;

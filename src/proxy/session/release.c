@@ -97,7 +97,8 @@ void server_doubt_pin(struct server *server)
 	const struct server_session *session = &server->session;
 	uint16_t held = session->pinned & SQL_EFFECTS_HELD;
 
-	/* Meanwhile a function may have added state of another kind. What connect_query has made would pass for that. */
+	/* Meanwhile a function may have added state of another kind. What connect_query has made would pass for that.
+	 */
 	session->work->suspected |= held && !session->customised ? SQL_EFFECTS_HELD : held;
 }
 
