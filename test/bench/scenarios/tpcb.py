@@ -11,7 +11,8 @@ from stage import Stage
 
 def compare(stage: Stage, findings: Findings, mode: str, peer: Route) -> None:
     """TPC-B's ten branch rows are contended, so the pool's size matters more than the pooler: both get both sizes."""
-    load = Load(None, flags=(f"--protocol={mode}",))
+    # pgbench blocks while it prepares. With PgBouncer, it would wait for a server that its own thread's clients hold.
+    load = Load(None, flags=(f"--protocol={mode}", *(["--jobs=64"] if mode == "prepared" else [])))
     ours, theirs = ([route.with_tls().with_pool(size) for size in POOL_SIZES] for route in (PGTALLY, peer))
     results = race(stage, load, [DIRECT.with_tls(), *theirs, *ours], rounds=min(3, stage.options.rounds))
     findings.standings(f"TPC-B, {mode}", results)
