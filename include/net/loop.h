@@ -23,13 +23,15 @@ struct mail {
 
 struct loop {
 	struct event_base *base;
-	usec_t now;         /* read when the last socket or mail woke the loop; timer callbacks call loop_tick */
-	struct list tasks;  /* struct task */
-	struct list dirty;  /* connections with output to write */
-	struct list last;   /* struct task, run when nothing else is left in the pass */
-	uint8_t *scratch;   /* what sockets are read into */
-	struct event *bell; /* watches bell_fd */
-	int bell_fd;
+	usec_t now;          /* read when the last socket or mail woke the loop; timer callbacks call loop_tick */
+	struct list tasks;   /* struct task */
+	struct list dirty;   /* connections with output to write */
+	struct list last;    /* struct task, run when nothing else is left in the pass */
+	struct list later;   /* struct task, run when the alarm goes off */
+	uint8_t *scratch;    /* what sockets are read into */
+	struct event *bell;  /* watches bell_fd */
+	struct event *alarm; /* watches alarm_fd, since libevent's own timers may be several milliseconds late */
+	int bell_fd, alarm_fd;
 	bool stopping;
 	_Alignas(64) struct mail *_Atomic inbox; /* newest first */
 };
@@ -60,6 +62,9 @@ static inline void loop_defer(struct loop *loop, struct task *task)
 	if (list_empty(&task->link))
 		list_append(&loop->tasks, &task->link);
 }
+
+/* Runs the task within a millisecond. Does nothing if it is already due. */
+void loop_defer_later(struct loop *loop, struct task *task);
 
 /* For freeing what a running callback may still point to. */
 static inline void loop_defer_last(struct loop *loop, struct task *task)

@@ -76,7 +76,7 @@ struct shard {
 	usec_t evict_for;   /* since when another pool has waited for a slot that this shard is asked to free */
 	usec_t evict_asked; /* when this shard last asked another pool for one */
 	struct task dispatch;
-	struct list postponed; /* see worker_dispatch_later */
+	struct task reminder; /* for loop_defer_later: schedules a dispatch */
 	struct traffic traffic;
 	struct shard_tally tally;
 	struct shard_cancel cancel;

@@ -29,8 +29,7 @@ struct worker {
 	struct list shards;          /* struct shard, by `link` */
 	struct list logins;          /* struct client, by `link`, oldest first, until they have a shard */
 	struct list lingering;       /* closed clients whose last bytes are still being written */
-	struct list postponed;       /* struct shard, by `postponed` */
-	struct event *ticker, *reminder;
+	struct event *ticker;
 	bool closing; /* the process is ending: nothing new is started */
 	struct worker_tally tally;
 #define AS_FIELD(name, help) counter_t name;
@@ -58,6 +57,4 @@ void worker_stop(struct worker *worker);
 void worker_destroy(struct worker *worker);
 /* On the worker's thread. */
 void worker_review(struct worker *worker);
-/* Runs shard_schedule within about that time. */
-void worker_dispatch_later(struct shard *shard, usec_t delay);
 void worker_close_all(struct worker *worker);

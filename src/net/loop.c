@@ -4,6 +4,7 @@
 #include <event2/event.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "net/conn.h"
@@ -51,6 +52,29 @@ void loop_post(struct loop *loop, struct mail *mail)
 		eventfd_write(loop->bell_fd, 1);
 }
 
+static void on_alarm(evutil_socket_t fd, short what, void *arg)
+{
+	struct loop *loop = arg;
+	eventfd_t expiries;
+
+	(void)what;
+	eventfd_read(fd, &expiries);
+	loop_tick(loop);
+	for (struct list *link; (link = list_pop(&loop->later));)
+		list_append(&loop->tasks, link);
+}
+
+void loop_defer_later(struct loop *loop, struct task *task)
+{
+	static const struct itimerspec millisecond = {.it_value.tv_nsec = 1000000};
+
+	if (!list_empty(&task->link))
+		return;
+	if (list_empty(&loop->later))
+		timerfd_settime(loop->alarm_fd, 0, &millisecond, NULL);
+	list_append(&loop->later, &task->link);
+}
+
 static void run_task(struct list *link)
 {
 	struct task *task = container_of(link, struct task, link);
@@ -80,15 +104,19 @@ bool loop_init(struct loop *loop, struct error *error)
 	list_init(&loop->tasks);
 	list_init(&loop->dirty);
 	list_init(&loop->last);
+	list_init(&loop->later);
+	loop->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 	if (config) {
 		event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK);
 		loop->base = event_base_new_with_config(config);
 		event_config_free(config);
 	}
 	loop->scratch = malloc(CONN_SCRATCH);
-	if (loop->base && loop->scratch && loop->bell_fd >= 0)
+	if (loop->base && loop->scratch && loop->bell_fd >= 0 && loop->alarm_fd >= 0) {
 		loop->bell = event_new(loop->base, loop->bell_fd, EV_READ | EV_PERSIST, on_bell, loop);
-	if (loop->bell && event_add(loop->bell, NULL) == 0)
+		loop->alarm = event_new(loop->base, loop->alarm_fd, EV_READ | EV_PERSIST, on_alarm, loop);
+	}
+	if (loop->bell && loop->alarm && event_add(loop->bell, NULL) == 0 && event_add(loop->alarm, NULL) == 0)
 		return true;
 	error_set(error, "could not create an event loop: %s", strerror(errno));
 	loop_destroy(loop);
@@ -111,12 +139,16 @@ void loop_destroy(struct loop *loop)
 {
 	while (loop_settle(loop))
 		;
+	if (loop->alarm)
+		event_free(loop->alarm);
 	if (loop->bell)
 		event_free(loop->bell);
 	if (loop->base)
 		event_base_free(loop->base);
 	if (loop->bell_fd >= 0)
 		close(loop->bell_fd);
+	if (loop->alarm_fd >= 0)
+		close(loop->alarm_fd);
 	free(loop->scratch);
 }
 

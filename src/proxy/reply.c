@@ -8,7 +8,7 @@
 
 /* PostgreSQL writes 8 kB at a time. Once a reply is long, such small reads are a millisecond apart, so that they merge.
  */
-enum { LONG_REPLY = 1024 * 1024, SMALL_READ = 32 * 1024 };
+enum { LONG_REPLY = 1024 * 1024, SMALL_READ = 96 * 1024 };
 
 static bool is_open(const struct server *server)
 {

@@ -188,6 +188,11 @@ static void dispatch(struct task *task)
 	supply_waiters(shard);
 }
 
+static void remind(struct task *task)
+{
+	shard_schedule(container_of(task, struct shard, reminder));
+}
+
 static void on_wake(struct mail *mail)
 {
 	struct shard *shard = container_of(mail, struct shard, wake);
@@ -212,7 +217,7 @@ void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
 {
 	struct list *lists[] = {&shard->link,    &shard->clients,       &shard->servers,
 	                        &shard->idle,    &shard->waiters,       &shard->replicators,
-	                        &shard->starved, &shard->dispatch.link, &shard->postponed};
+	                        &shard->starved, &shard->dispatch.link, &shard->reminder.link};
 
 	for (size_t i = 0; i < lengthof(lists); i++)
 		list_init(lists[i]);
@@ -220,6 +225,7 @@ void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
 	shard->worker = worker;
 	shard->shared = proxy_worker_count() > 1;
 	shard->dispatch.run = dispatch;
+	shard->reminder.run = remind;
 	shard->wake.run = on_wake;
 }
 
@@ -261,7 +267,7 @@ void shard_retire(struct shard *shard)
 {
 	slots_stop_waiting(shard);
 	list_remove(&shard->dispatch.link);
-	list_remove(&shard->postponed);
+	list_remove(&shard->reminder.link);
 	list_remove(&shard->link);
 	tally_shard_free(shard);
 }

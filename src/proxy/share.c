@@ -134,7 +134,7 @@ void share_surplus(struct shard *shard)
 		if (!server)
 			break;
 		if (to->shown.servers && worker_now() - server->request_time < KEEP_IDLE && supply_exhausted(shard)) {
-			worker_dispatch_later(shard, KEEP_IDLE);
+			loop_defer_later(this_loop, &shard->reminder);
 			shard->shown.askers |= askers;
 			return;
 		}

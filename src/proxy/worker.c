@@ -58,26 +58,6 @@ static void on_tick(evutil_socket_t fd, short what, void *arg)
 	tally_worker_tick(arg);
 }
 
-static void on_reminder(evutil_socket_t fd, short what, void *arg)
-{
-	struct worker *worker = arg;
-
-	(void)fd, (void)what;
-	loop_tick(&worker->loop);
-	for (struct list *link; (link = list_pop(&worker->postponed));)
-		shard_schedule(container_of(link, struct shard, postponed));
-}
-
-void worker_dispatch_later(struct shard *shard, usec_t delay)
-{
-	struct worker *worker = shard->worker;
-
-	if (list_empty(&shard->postponed))
-		list_append(&worker->postponed, &shard->postponed);
-	if (!evtimer_pending(worker->reminder, NULL))
-		evtimer_add(worker->reminder, &(struct timeval){.tv_usec = delay});
-}
-
 static void *run(void *arg)
 {
 	struct worker *worker = arg;
@@ -103,11 +83,8 @@ bool worker_start(struct worker *worker, unsigned index, const struct config *co
 	list_init(&worker->shards);
 	list_init(&worker->logins);
 	list_init(&worker->lingering);
-	list_init(&worker->postponed);
 	worker->ticker = event_new(worker->loop.base, -1, EV_PERSIST, on_tick, worker);
-	worker->reminder = evtimer_new(worker->loop.base, on_reminder, worker);
-	if (worker->reminder && worker->ticker &&
-	    event_add(worker->ticker, &(struct timeval){.tv_usec = WORKER_TICK}) == 0 &&
+	if (worker->ticker && event_add(worker->ticker, &(struct timeval){.tv_usec = WORKER_TICK}) == 0 &&
 	    pthread_create(&worker->thread, NULL, run, worker) == 0)
 		return true;
 	worker_destroy(worker);
@@ -132,8 +109,6 @@ void worker_destroy(struct worker *worker)
 {
 	if (worker->ticker)
 		event_free(worker->ticker);
-	if (worker->reminder)
-		event_free(worker->reminder);
 	this_worker = worker;
 	loop_destroy(&worker->loop);
 	this_worker = NULL;
