@@ -14,6 +14,7 @@ struct client_rewrite {
 	struct shape *timed;             /* held: its request that is running as it was written, to be timed */
 	bool retrying;                   /* the request at the front of its input must go as it was written */
 	uint8_t waits;                   /* how often that request has waited for a plan or a proof */
+	uint8_t gatherings;              /* how often it has waited for the messages that follow it */
 };
 struct server_rewrite {
 	struct database_rewrite *in_ddl; /* where the open transaction is counted as changing the schema, or NULL */
@@ -28,6 +29,9 @@ struct database_rewrite {
 	_Atomic int ddl_running;
 };
 
+/* For an unnamed Parse that starts a request: whether to leave it for a moment, since its Sync has yet to arrive. The
+ * client's input is then looked at again. */
+bool rewrite_gathers(struct client *client);
 /* Called for a Query, or an unnamed Parse or Bind, when auto_prepare is on for the pool; it may look further into the
  * client's input. To retry, push the rewritten requests with an errand, block the client and return REQUEST_WAIT; later
  * either client_consume the message or leave it, and unblock. The client counts as running until errand_relay passes on

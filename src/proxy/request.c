@@ -289,6 +289,8 @@ bool request_step(struct client *client)
 	}
 	if (!client->attached && answer_here(client, message))
 		return true;
+	if (type == 'P' && !client->query_start && may_be_rewritten(client, &request) && rewrite_gathers(client))
+		return false;
 	start_query(client);
 	if (!client->server && !client_acquire(client))
 		return false;

@@ -53,18 +53,17 @@ def test_drivers_that_parse_on_every_call(make_pooler):
     with pooler.connect() as connection:
         assert [connection.execute("select %s::int + 1", [n]).fetchone()[0] for n in range(20)] == [*range(1, 21)]
     assert rewritten(pooler) == 20
-    # Left to itself, node-postgres 8.8 writes each message separately, and they may or may not arrive together.
+    # node-postgres 8.8 writes each message separately. On a busy machine, some come too far apart to be waited for.
     script = """const client = new (require("pg").Client)();
                 (async () => {
                     await client.connect();
-                    for (let n = 0; n < 20; n++) {
-                        client.connection.stream.cork();
+                    for (let n = 0; n < 200; n++) {
                         const result = client.query("select $1::int * 2 as x", [n]);
-                        client.connection.stream.uncork();
                         console.log((await result).rows[0].x);
                     }
                     await client.end();
                 })()"""
     env = {**libpq_variables(pooler), "NODE_PATH": "/usr/share/nodejs:/opt/node-pg/usr/share/nodejs"}
-    assert run(["node", "-e", script], env=env, unprivileged=False).stdout.split() == [str(2 * n) for n in range(20)]
-    assert rewritten(pooler) == 40
+    assert run(["node", "-e", script], env=env, unprivileged=False).stdout.split() == [str(2 * n) for n in range(200)]
+    print(f"node-postgres: {rewritten(pooler) - 20} of 200 rewritten")
+    assert rewritten(pooler) > 20 + 100

@@ -5,7 +5,7 @@
 #include "proxy/worker.h"
 #include "sql/lift.h"
 
-enum { BATCH_MAX = 64 * 1024 };
+enum { BATCH_MAX = 64 * 1024, GATHERINGS_MAX = 3 };
 
 /* The message after those that the batch has so far; its type is 0 if it is not there, or is malformed. */
 static struct request next_of(const struct unnamed_batch *batch, const struct buf *in)
@@ -64,6 +64,32 @@ bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client
 		return false;
 	take(batch, in, &next, 'H', 0); /* the Sync flushes anyway */
 	return take(batch, in, &next, 'S', 0) && batch->size == buf_len(in);
+}
+
+static bool is_unfinished(const struct buf *in)
+{
+	struct unnamed_batch batch = {0};
+
+	for (struct request next; (next = next_of(&batch, in)).message.type; batch.size += next.message.size)
+		if (!strchr("PBDE", next.message.type))
+			return false;
+	return true;
+}
+
+bool rewrite_gathers(struct client *client)
+{
+	struct conn *conn = &client->conn;
+	uint8_t *gatherings = &client->rewrite.gatherings;
+
+	if (!conn->ended && buf_len(&conn->in) <= BATCH_MAX && is_unfinished(&conn->in) &&
+	    (!list_empty(&conn->again.link) || ++*gatherings <= GATHERINGS_MAX)) {
+		loop_defer_later(this_loop, &conn->again);
+		return true;
+	}
+	if (*gatherings)
+		list_remove(&conn->again.link);
+	*gatherings = 0;
+	return false;
 }
 
 void unnamed_statement(const struct unnamed_batch *batch, struct client *client, const struct request *request,
