@@ -52,12 +52,14 @@ static bool switch_on(int fd, int level, int option)
 /* Returns the socket, or -1 and the reason. */
 static int open_tcp(const struct addrinfo *address, const struct settings *settings, struct error *error)
 {
-	int fd = socket(address->ai_family, SOCKET_TYPE, 0);
+	int fd = socket(address->ai_family, SOCKET_TYPE, 0), buffer = settings->tcp_socket_buffer;
 	char name[NAME_SIZE];
 
 	if (fd >= 0 && switch_on(fd, SOL_SOCKET, SO_REUSEADDR) &&
 	    (address->ai_family != AF_INET6 || switch_on(fd, IPPROTO_IPV6, IPV6_V6ONLY)) &&
 	    (!settings->so_reuseport || switch_on(fd, SOL_SOCKET, SO_REUSEPORT)) &&
+	    /* The handshake fixes the window's scale, before a client's own socket can be tuned. */
+	    (!buffer || setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer) == 0) &&
 	    bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, settings->listen_backlog) == 0)
 		return fd;
 	int cause = errno;

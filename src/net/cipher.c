@@ -121,6 +121,12 @@ enum cipher_result cipher_handshake(struct cipher *cipher, struct error *error)
 	int returned = SSL_do_handshake(cipher->ssl);
 	if (returned != 1)
 		return explain(cipher, returned, error);
+	/* Under an anonymous cipher there is no certificate, and OpenSSL verifies nothing. */
+	if (!SSL_is_server(cipher->ssl) && SSL_get_verify_mode(cipher->ssl) & SSL_VERIFY_PEER &&
+	    !SSL_get0_peer_certificate(cipher->ssl)) {
+		error_set(error, "certificate verify failed: the server sent no certificate");
+		return CIPHER_FAILED;
+	}
 	if (buf_len(&cipher->early)) {
 		error_set(error, "data was sent before the TLS handshake");
 		return CIPHER_FAILED;

@@ -143,6 +143,7 @@ static void read_input(struct conn *conn)
 
 	enum cipher_result result = receive(conn, &len, &error);
 	conn->in.tail += (uint32_t)len;
+	conn->broken |= result == CIPHER_FAILED; /* OpenSSL allows no more calls, even for what was read before */
 	if (len)
 		deliver(conn);
 	else if (!conn_keep_input(conn)) {

@@ -211,6 +211,8 @@ static bool set_up_accepting(SSL_CTX *ctx, const struct settings *settings, stru
 		return error_set(error, "client_tls_dheparams must be \"auto\" or \"none\", not \"%s\"", dhe);
 	SSL_CTX_set_alpn_select_cb(ctx, choose_protocol, NULL);
 
+	if (given(side.ca_file))
+		SSL_CTX_set_client_CA_list(ctx, SSL_load_client_CA_file(side.ca_file));
 	if (side.mode >= SSLMODE_VERIFY_CA) {
 		if (!given(side.ca_file))
 			return error_set(error, "verifying clients' certificates needs client_tls_ca_file");
@@ -248,7 +250,10 @@ static bool set_up_connecting(SSL_CTX *ctx, const struct side *side, struct erro
 		return error_set(error, "could not set the TLS application protocol: out of memory");
 	if (side->mode < SSLMODE_VERIFY_CA)
 		return true;
-	if (!given(side->ca_file) && SSL_CTX_set_default_verify_file(ctx) != 1)
+
+	/* SSL_CTX_set_default_verify_file would pass over a missing file. */
+	const char *bundle = getenv(X509_get_default_cert_file_env());
+	if (!given(side->ca_file) && SSL_CTX_load_verify_file(ctx, bundle ? bundle : X509_get_default_cert_file()) != 1)
 		return error_set(error, "server_tls_ca_file is empty and the system's certificates cannot be loaded");
 	SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER, accept_address_as_name);
 	return true;

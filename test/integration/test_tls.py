@@ -99,6 +99,26 @@ def test_only_the_verify_modes_check_the_authority(make_pooler, stranger):
         server_login_fails(pooler, "certificate verify failed")
 
 
+def test_an_anonymous_server_is_not_verified(make_cluster, make_pooler, ca):
+    ciphers = "aNULL:!eNULL:@SECLEVEL=0"
+    server = make_cluster(ssl_ciphers=ciphers, ssl_max_protocol_version="TLSv1.2")
+    pooler = make_pooler(server=server, server_tls_sslmode="verify-full", server_tls_ca_file=ca.cert,
+                         server_tls_ciphers=ciphers, **QUICK_FAILURE)
+    server_login_fails(pooler, "the server sent no certificate")
+
+
+def test_missing_system_authorities_fail_the_start(make_pooler):
+    pooler = make_pooler(start=False, server_tls_sslmode="verify-ca", env={"SSL_CERT_FILE": "/nonexistent"})
+    assert "the system's certificates cannot be loaded" in pooler.run(pooler.ini_path).stderr
+
+
+def test_certificate_request_names_the_authority(make_pooler, ca):
+    pooler = make_pooler(tls=True, client_tls_ca_file=ca.cert)
+    handshake = run(["openssl", "s_client", "-starttls", "postgres", "-connect", f"{pooler.host}:{pooler.port}"],
+                    input="", check=False)
+    assert "Acceptable client certificate CA names" in handshake.stdout
+
+
 def test_case_44_each_certificate_is_checked_against_the_host_dialled(make_pooler, make_relay, db, ca, cleanup):
     port = make_relay(db, host="127.0.0.2").port
     make_relay(db, port=port)
