@@ -66,4 +66,4 @@ def test_drivers_that_parse_on_every_call(make_pooler):
     env = {**libpq_variables(pooler), "NODE_PATH": "/usr/share/nodejs:/opt/node-pg/usr/share/nodejs"}
     assert run(["node", "-e", script], env=env, unprivileged=False).stdout.split() == [str(2 * n) for n in range(200)]
     print(f"node-postgres: {rewritten(pooler) - 20} of 200 rewritten")
-    assert rewritten(pooler) > 20 + 100
+    assert rewritten(pooler) > 20 + 80

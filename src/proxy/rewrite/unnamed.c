@@ -69,10 +69,15 @@ bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client
 static bool is_unfinished(const struct buf *in)
 {
 	struct unnamed_batch batch = {0};
+	bool ran = false; /* node-postgres sends a Flush between its Execute and its Sync */
 
-	for (struct request next; (next = next_of(&batch, in)).message.type; batch.size += next.message.size)
-		if (!strchr("PBDE", next.message.type))
+	for (struct request next; (next = next_of(&batch, in)).message.type; batch.size += next.message.size) {
+		const struct message *message = &next.message;
+
+		if (!strchr(ran ? "H" : "PBDE", message->type))
 			return false;
+		ran = message->type == 'E' && !load_u32(message->start + message->size - sizeof(uint32_t));
+	}
 	return true;
 }
 
