@@ -2,8 +2,8 @@
 include $(srcdir)/files.am
 
 # The assembler's path lets .incbin name files from the top of the source tree.
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include $(LIBRARY_CFLAGS) $(CMOCKA_CFLAGS)
-AM_CFLAGS = -std=c11 -pthread -Wall -Wextra -Wa,-I$(srcdir) $(MODE_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/include -Wa,-I$(srcdir) $(LIBRARY_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=c11 -pthread -Wall -Wextra $(MODE_CFLAGS)
 AM_LDFLAGS = $(MODE_LDFLAGS)
 
 bin_PROGRAMS = pgtally
