@@ -68,10 +68,10 @@ def test_copy_round_trip_with_a_driver(varied_pooler):
 
 def test_case_12_notices_during_copy_out(db, varied_pooler):
     db.sql(NOTICE_PER_ROW)
-    copy = "copy (select announce(n), set_config('application_name', 'copier', false) from generate_series(1, 3) n)"
+    copy = "copy (select announce(n), set_config('application_name', 'c' || n, false) from generate_series(1, 3) n)"
     replies = same_replies(db, varied_pooler, lambda client: client.query(copy + " to stdout"))
     assert replies.kinds.replace("S", "") == "HNdNdNdcCZ"
-    assert replies.of("S")[-1].strings == ["application_name", "copier"]
+    assert replies.of("S")[-1].strings == ["application_name", "c3"]
 
 
 def test_case_12_notification_reaches_an_idle_session(db, make_varied_pooler):

@@ -130,6 +130,12 @@ def comparable_turns(expected):
     return expected
 
 
+def without_reports(replies, parameters):
+    """PostgreSQL 13 also reports settings that have not changed, so there only the outcome is compared."""
+    parameters.update(reply.strings for reply in replies.of("S") if reply.strings[0] in parameters)
+    return m.Replies(reply for reply in replies if reply.kind != "S")
+
+
 def assert_same(actual, expected):
     """A request that is wrong and also comes in a failed transaction may be refused for either reason."""
     def refusal(reply):
@@ -166,10 +172,14 @@ def test_random_conversations(db, make_pooler, settings):
             with db.wire(user="trust_user") as client:
                 expected = comparable_turns([play_directly(client, turn) for turn in turns])
             janitor.query("delete from t")
+            ours, theirs = ({"application_name": "", "TimeZone": "UTC"} for _ in range(2))
             with pooler.wire() as client:
                 for number, (turn, replies) in enumerate(zip(turns, expected)):
                     try:
                         actual = client.exchange(*turn, count=len(replies.of("Z")), split=conversation.cuts(turn))
+                        if db.version == 13:
+                            actual, replies = without_reports(actual, ours), without_reports(replies, theirs)
+                            assert ours == theirs
                         assert_same(actual, replies)
                         if replies.status == "I" and conversation.random.random() < 0.5:
                             disturb(stranger, conversation.random)

@@ -58,7 +58,8 @@ def test_case_08_byte_by_byte_in_both_directions(db, make_pooler, make_relay, wo
             m.query("copy t from stdin"), m.copy_data("1\n"), m.copy_done(), m.query("set timezone = 'Asia/Tokyo'"),
             m.query("select 1/0"), count=4, split=1)
 
-    assert same_replies(db, pooler, script, user=user, split=1).kinds == "12DCtT3ZGCZCSZEZ"
+    setting = "CS" if db.version > 13 else "SC"
+    assert same_replies(db, pooler, script, user=user, split=1).kinds == f"12DCtT3ZGCZ{setting}ZEZ"
 
 
 def test_case_08_tls_records_in_pieces(db, make_pooler, make_relay, workers):
