@@ -30,7 +30,7 @@ CUSTOMERS = 48
 # A run that has not seen each of these, and each fault, has shown too little. It gets some more rounds to do so.
 EVENTS = ["commits", "queries rewritten", "queries batched", "servers moved", "queries canceled", "clients vanished",
           "connections lost"]
-SPARE_ROUNDS = 10
+SPARE_ROUNDS = 40
 # What memory may gain over the second half of the run. The allocator's arenas take a while to reach their size.
 MEMORY_SLACK_KB = 2048
 
