@@ -2,14 +2,14 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Union
 
 from figures import Figure
 from measure import Standings
 
 Relation = Literal["at most", "at least", "under"]
 RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
-Cell = str | float | Figure
+Cell = Union[str, float, Figure]
 
 
 def show(cell: Cell) -> str:

@@ -79,7 +79,7 @@ def test_case_24_search_path_that_the_server_reports(pg18, make_pooler, wire):
 
 @pytest.mark.parametrize("mode", ["replay", "ignore"])
 def test_case_25_tracking_follows_the_server(db, make_pooler, wire, mode):
-    db.sql("create function move() returns text language sql as $$select set_config('TimeZone', 'Iran', false)$$")
+    db.sql("create function move() returns text language sql as $$select set_config('TimeZone', 'Asia/Dubai', false)$$")
     pooler = make_pooler(default_pool_size=1, session_state=mode)
     a, b = wire(pooler), wire(pooler)
     for script, zone in [(["begin", "set local timezone = 'Asia/Tokyo'", "commit"], "UTC"),
@@ -87,7 +87,7 @@ def test_case_25_tracking_follows_the_server(db, make_pooler, wire, mode):
                          (["select set_config('timezone', 'Asia/Tokyo', false)"], "Asia/Tokyo"),
                          (["begin", "savepoint s", "set timezone = 'Asia/Baku'", "rollback to s", "commit"],
                           "Asia/Tokyo"),
-                         (["select move()"], "Iran")]:
+                         (["select move()"], "Asia/Dubai")]:
         a.run(*script)
         assert (setting(b, "timezone"), b.parameters["TimeZone"]) == ("UTC", "UTC")
         assert (setting(a, "timezone"), a.parameters["TimeZone"]) == (zone, zone)

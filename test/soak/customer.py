@@ -65,6 +65,7 @@ class Customer:
             self.client = self.pooler.wire(
                 dbname=self.bank.name, user=self.user, sslmode="require" if self.owner % 5 == 0 else "disable",
                 **({"application_name": self.settings["application_name"]} if self.has_settings else {}))
+        assert self.client
         return self.client
 
     def leave(self) -> None:

@@ -23,7 +23,8 @@ def cost(stage: Stage, route: Route, clients: int) -> tuple[float, float]:
         time.sleep(stage.options.seconds)
         seconds, cpu = stage.options.seconds * stage.options.rounds, running.cpu_seconds()
         time.sleep(seconds)
-        return (running.memory_bytes() - memory) / clients, 100 * (running.cpu_seconds() - cpu) / seconds
+        grown, used = running.memory_bytes() - memory, running.cpu_seconds() - cpu
+    return grown / clients, 100 * used / seconds
 
 
 def run(stage: Stage, findings: Findings) -> None:

@@ -33,6 +33,7 @@ def default_bindir():
 class Endpoint:
     """Subclasses set `port`, `log_path`, `bindir` and `dbname`. Keywords below are libpq's connection parameters."""
 
+    dbname: str
     host = "127.0.0.1"
     sslmode = "disable"
     passwords = PASSWORDS
