@@ -12,6 +12,7 @@ import pytest
 
 from support import messages as m
 from support.client import LoginRefused
+from support.preload import preload
 from support.system import run, wait_until
 
 MEGABYTE = 1 << 20
@@ -131,14 +132,12 @@ def converse(pooler, number):
 def test_allocations_fail_at_random(make_pooler, workdir, sanitized):
     if sanitized:
         pytest.skip("sanitizers have an allocator of their own")
-    library = workdir / "failing_malloc.so"
-    source = Path(__file__).parent / "support" / "failing_malloc.c"
-    run(["cc", "-shared", "-fPIC", "-o", library, source], unprivileged=False)
     pooler = make_pooler(start=False, workers=2, tls=True, client_tls_sslmode="allow", default_pool_size=2,
                          session_state="pin", auto_prepare="always", pipeline_depth=4, server_login_retry=0,
                          server_tls_sslmode="disable")
     path = pooler.write("control", bytes(8))
-    pooler.start(wrapper=["env", f"LD_PRELOAD={library}", f"FAILING_MALLOC={path}"])
+    pooler.env = {**preload(workdir, "failing_malloc"), "FAILING_MALLOC": path}
+    pooler.start()
     assert converse(pooler, 0) and converse(pooler, 1)
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 8) as control, ThreadPoolExecutor(6) as threads:
         for one_in in (400, 100, 30):

@@ -1,4 +1,4 @@
-"""Libraries that show what the pooler asks of the system.
+"""Libraries that show what the pooler asks of the system, or make it fail.
 
     pooler = make_pooler(env=preload(workdir, "system_log"))      # builds system_log.c, which is beside this file
 """
