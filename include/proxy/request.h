@@ -41,6 +41,11 @@ bool request_step(struct client *client);
 bool request_forward(struct client *client, struct request *request);
 /* Fills in the request from a message; false if the message is malformed. */
 bool request_parse(struct request *request);
+/* Reads the message at `offset` of the client's input, which stays as it is. Its type is 0 unless it is whole,
+ * well-formed and no larger than `limit`. */
+struct request request_peek(const struct client *client, size_t offset, size_t limit);
+/* Whether it is an Execute with no limit on its rows. */
+bool request_fetches_all(const struct request *request);
 /* Sets the shape, and the text, of a Bind or an Execute. */
 void request_identify(struct client *client, struct request *request);
 /* Fails a request that is on no server. Unless it `ends_batch`, what follows is dropped up to the Sync. */

@@ -15,16 +15,9 @@ enum {
 /* Reads the whole message at `offset` of the client's input, and moves `offset` past it. */
 static bool peek(const struct client *client, size_t *offset, struct request *request)
 {
-	const struct buf *in = &client->conn.in;
-
-	*request = (struct request){0};
-	if (*offset >= buf_len(in) ||
-	    message_frame(&request->message, buf_bytes(in) + *offset, buf_len(in) - *offset, REQUEST_MAX) !=
-	            FRAME_WHOLE ||
-	    request->message.size > (size_t)worker_settings()->max_packet_size)
-		return false;
+	*request = request_peek(client, *offset, REQUEST_MAX);
 	*offset += request->message.size;
-	return request_parse(request);
+	return request->message.type;
 }
 
 /* After the Bind: perhaps a Describe, then an Execute of all rows, then the Sync; all on the unnamed portal. */
@@ -37,9 +30,7 @@ static bool runs_once_and_syncs(const struct client *client, size_t *offset)
 	if (next.message.type == 'D' &&
 	    (next.message.start[MESSAGE_HEADER] != 'P' || *next.name || !peek(client, offset, &next)))
 		return false;
-	return next.message.type == 'E' && !*next.portal &&
-	       load_u32(next.message.start + next.message.size - sizeof(uint32_t)) == 0 &&
-	       peek(client, offset, &next) && next.message.type == 'S';
+	return request_fetches_all(&next) && !*next.portal && peek(client, offset, &next) && next.message.type == 'S';
 }
 
 /* Fills in the client's first message, inspected, if its whole request may ride. */

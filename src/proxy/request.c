@@ -58,6 +58,26 @@ bool request_parse(struct request *request)
 	return read_done(&body);
 }
 
+struct request request_peek(const struct client *client, size_t offset, size_t limit)
+{
+	const struct buf *in = &client->conn.in;
+	struct request next = {0};
+
+	if (offset >= buf_len(in) ||
+	    message_frame(&next.message, buf_bytes(in) + offset, buf_len(in) - offset,
+	                  (uint32_t)worker_settings()->max_packet_size) != FRAME_WHOLE ||
+	    next.message.size > limit || !request_parse(&next))
+		next.message.type = 0;
+	return next;
+}
+
+bool request_fetches_all(const struct request *request)
+{
+	const struct message *message = &request->message;
+
+	return message->type == 'E' && !load_u32(message->start + message->size - sizeof(uint32_t));
+}
+
 /* 0 for a type that a logged-in client cannot send. */
 static size_t size_limit(uint8_t type)
 {

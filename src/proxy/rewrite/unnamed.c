@@ -7,32 +7,21 @@
 
 enum { BATCH_MAX = 64 * 1024, GATHERINGS_MAX = 3 };
 
-/* The message after those that the batch has so far; its type is 0 if it is not there, or is malformed. */
-static struct request next_of(const struct unnamed_batch *batch, const struct buf *in)
-{
-	struct request next = {0};
-
-	if (message_frame(&next.message, buf_bytes(in) + batch->size, buf_len(in) - batch->size,
-	                  (uint32_t)worker_settings()->max_packet_size) != FRAME_WHOLE ||
-	    !request_parse(&next))
-		next.message.type = 0;
-	return next;
-}
-
 /* Takes `next` into the batch if it is of this type, and names nothing. `kind` is that of a Describe, else 0. */
-static bool take(struct unnamed_batch *batch, const struct buf *in, struct request *next, uint8_t type, uint8_t kind)
+static bool take(struct unnamed_batch *batch, const struct client *client, struct request *next, uint8_t type,
+                 uint8_t kind)
 {
 	if (next->message.type != type || (next->name && *next->name) || (next->portal && *next->portal) ||
 	    (kind && next->message.start[MESSAGE_HEADER] != kind))
 		return false;
 	batch->size += next->message.size;
-	*next = next_of(batch, in);
+	*next = request_peek(client, batch->size, BATCH_MAX);
 	return true;
 }
 
-static bool take_run(struct unnamed_batch *batch, const struct buf *in, struct request *next)
+static bool take_run(struct unnamed_batch *batch, const struct client *client, struct request *next)
 {
-	batch->describes_portal = take(batch, in, next, 'D', 'P');
+	batch->describes_portal = take(batch, client, next, 'D', 'P');
 	read_bytes(&batch->arguments, 2);
 	batch->values = batch->arguments;
 
@@ -40,8 +29,7 @@ static bool take_run(struct unnamed_batch *batch, const struct buf *in, struct r
 	read_bytes(&batch->values, sizeof(uint16_t) * formats);
 	batch->has_formats = formats > 1;
 	batch->count = read_u16(&batch->values);
-	return next->message.type == 'E' && !load_u32(next->message.start + next->message.size - sizeof(uint32_t)) &&
-	       take(batch, in, next, 'E', 0);
+	return request_fetches_all(next) && take(batch, client, next, 'E', 0);
 }
 
 bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client, const struct request *request)
@@ -55,30 +43,31 @@ bool unnamed_batch_read(struct unnamed_batch *batch, const struct client *client
 	batch->types.pos = (const uint8_t *)request->text + request->text_len + 1;
 	batch->types.left =
 		sizeof(uint16_t) + sizeof(uint32_t) * (size_t)(batch->types.pos[0] << 8 | batch->types.pos[1]);
-	batch->parses = take(batch, in, &next, 'P', 0);
-	batch->describes_statement = take(batch, in, &next, 'D', 'S');
+	batch->parses = take(batch, client, &next, 'P', 0);
+	batch->describes_statement = take(batch, client, &next, 'D', 'S');
 	if (next.message.type == 'B')
 		batch->arguments = message_body(&next.message);
-	batch->executes = take(batch, in, &next, 'B', 0);
-	if (!(batch->executes ? take_run(batch, in, &next) : batch->describes_statement))
+	batch->executes = take(batch, client, &next, 'B', 0);
+	if (!(batch->executes ? take_run(batch, client, &next) : batch->describes_statement))
 		return false;
-	take(batch, in, &next, 'H', 0); /* the Sync flushes anyway */
-	return take(batch, in, &next, 'S', 0) && batch->size == buf_len(in);
+	take(batch, client, &next, 'H', 0); /* the Sync flushes anyway */
+	return take(batch, client, &next, 'S', 0) && batch->size == buf_len(in);
 }
 
-static bool is_unfinished(const struct buf *in)
+static bool is_unfinished(const struct client *client)
 {
-	struct unnamed_batch batch = {0};
 	bool ran = false; /* node-postgres sends a Flush between its Execute and its Sync */
 
-	for (struct request next; (next = next_of(&batch, in)).message.type; batch.size += next.message.size) {
-		const struct message *message = &next.message;
+	for (size_t offset = 0;;) {
+		struct request next = request_peek(client, offset, BATCH_MAX);
 
-		if (!strchr(ran ? "H" : "PBDE", message->type))
+		if (!next.message.type)
+			return true;
+		if (!strchr(ran ? "H" : "PBDE", next.message.type))
 			return false;
-		ran = message->type == 'E' && !load_u32(message->start + message->size - sizeof(uint32_t));
+		ran = request_fetches_all(&next);
+		offset += next.message.size;
 	}
-	return true;
 }
 
 bool rewrite_gathers(struct client *client)
@@ -86,7 +75,7 @@ bool rewrite_gathers(struct client *client)
 	struct conn *conn = &client->conn;
 	uint8_t *gatherings = &client->rewrite.gatherings;
 
-	if (!conn->ended && buf_len(&conn->in) <= BATCH_MAX && is_unfinished(&conn->in) &&
+	if (!conn->ended && buf_len(&conn->in) <= BATCH_MAX && is_unfinished(client) &&
 	    (!list_empty(&conn->again.link) || ++*gatherings <= GATHERINGS_MAX)) {
 		loop_defer_later(this_loop, &conn->again);
 		return true;
