@@ -1,7 +1,7 @@
 #include "sql/classify.h"
 
 #include "base/list.h"
-#include "sql/lexer.h"
+#include "sql/split.h"
 
 static const struct {
 	enum sql_kind kind;
@@ -60,8 +60,7 @@ struct walk {
 	struct sql_lexer lexer;
 	struct sql_token token;
 	struct sql_token before[3]; /* nearest first */
-	size_t depth;               /* of parentheses */
-	size_t blocks;              /* BEGIN ATOMIC, and CASE within it, still to be closed by END */
+	struct sql_split split;
 	enum sql_kind kind;
 	bool in_with; /* the main statement has yet to start */
 	bool may_be_ddl, may_have_effect;
@@ -110,24 +109,18 @@ static bool opens_unknown_call(const struct walk *w)
 /* A quick test that rules out most words: each that read_word looks for has from 3 to 6 letters and starts so. */
 static bool may_matter(struct sql_token word)
 {
-	return word.len >= 3 && word.len <= 6 && strchr("acdeimstuv", sql_fold(word.text[0]));
+	return word.len >= 3 && word.len <= 6 && strchr("cdimstuv", sql_fold(word.text[0]));
 }
 
 static void read_word(struct walk *w)
 {
 	struct sql_token word = w->token, before = w->before[0];
 
-	if (!may_matter(word) || sql_token_in(before, ". as"))
-		return; /* after those it is a name, whatever it looks like */
-	if (w->kind == SQL_KIND_DDL) {
-		if ((sql_token_is(word, "atomic") && sql_token_is(before, "begin")) ||
-		    (w->blocks && sql_token_is(word, "case")))
-			w->blocks++;
-		else if (w->blocks && sql_token_is(word, "end"))
-			w->blocks--;
+	if (w->kind == SQL_KIND_DDL || !may_matter(word))
 		return;
-	}
-	if (w->in_with && !w->depth && !sql_token_in(before, "with recursive , by set using") &&
+	if (sql_token_in(before, ". as"))
+		return; /* after those it is a name, whatever it looks like */
+	if (w->in_with && !w->split.depth && !sql_token_in(before, "with recursive , by set using") &&
 	    sql_token_in(word, "select values table insert update delete merge")) {
 		w->kind = kind_of_word(word);
 		w->in_with = false;
@@ -145,23 +138,19 @@ static void read_word(struct walk *w)
 
 static void read_token(struct walk *w)
 {
-	if (w->token.kind == SQL_WORD) {
+	if (w->token.kind == SQL_WORD)
 		read_word(w);
-	} else if (w->token.kind == SQL_INVALID) {
+	else if (w->token.kind == SQL_INVALID)
 		w->may_have_effect = true;
-	} else if (sql_token_is(w->token, "(")) {
+	else if (sql_token_is(w->token, "("))
 		w->may_have_effect = w->may_have_effect || w->kind != SQL_KIND_SELECT || opens_unknown_call(w);
-		w->depth++;
-	} else if (sql_token_is(w->token, ")") && w->depth) {
-		w->depth--;
-	}
 }
 
 /* Reads from the statement's first token to its semicolon. */
 static void read_statement(struct walk *w)
 {
 	start_statement(w);
-	while (w->token.kind != SQL_END && (w->depth || w->blocks || !sql_token_is(w->token, ";"))) {
+	while (w->token.kind != SQL_END && !sql_split_ends(&w->split, w->token)) {
 		read_token(w);
 		w->before[2] = w->before[1];
 		w->before[1] = w->before[0];

@@ -3,6 +3,7 @@
 #include "sql/effects.h"
 
 #include "base/list.h"
+#include "sql/split.h"
 
 #include <strings.h>
 
@@ -510,31 +511,18 @@ static void read_statement(struct walk *walk, const char *start, const char *end
 	read_body(walk, whole, &body);
 }
 
-/* Finds the end of a statement, past the semicolons in the actions of a rule and in BEGIN ATOMIC ... END.
- * In procedural code, statements also end at the words that open a block. */
+/* Returns the end of the statement's last token. In procedural code, the words that open a block end one too. */
 static const char *statement_end(struct sql_lexer *lexer, struct sql_token first, bool procedural)
 {
-	bool creates = sql_token_is(first, "create");
-	size_t brackets = 0;
-	size_t blocks = 0;
+	bool ends_at_block = procedural && !sql_token_is(first, "create");
+	struct sql_split split = {0};
 	const char *end = first.text;
 
-	for (struct sql_token token = first; token.kind != SQL_END; token = sql_next(lexer)) {
-		if (!brackets && !blocks && sql_token_is(token, ";"))
-			break;
+	for (struct sql_token token = first; token.kind != SQL_END && !sql_split_ends(&split, token);
+	     token = sql_next(lexer)) {
 		end = token.text + token.len;
-		if (token.kind == SQL_PUNCTUATION) {
-			brackets += token.text[0] == '(';
-			brackets -= brackets && token.text[0] == ')';
-		} else if (brackets || token.kind != SQL_WORD) {
-			continue;
-		} else if (creates) {
-			blocks += sql_token_is(token, "begin") ? take(lexer, "atomic")
-			                                       : blocks && sql_token_is(token, "case");
-			blocks -= blocks && sql_token_is(token, "end");
-		} else if (procedural && sql_token_in(token, "begin then else loop")) {
+		if (ends_at_block && !split.depth && sql_token_in(token, "begin then else loop"))
 			break;
-		}
 	}
 	return end;
 }

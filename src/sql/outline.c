@@ -1,5 +1,7 @@
 #include "sql/outline.h"
 
+#include "sql/split.h"
+
 enum { HOLE_SIZE = 2 };
 
 static enum sql_token_kind kind_of_hole(uint8_t hole)
@@ -39,35 +41,16 @@ struct sql_token sql_outline_next(struct sql_outline *outline)
 	return token;
 }
 
-/* A semicolon ends nothing inside parentheses (CREATE RULE) or inside BEGIN ATOMIC ... END. */
-static size_t nest(size_t depth, bool *atomic, struct sql_token before, struct sql_token token)
-{
-	if (token.kind == SQL_PUNCTUATION)
-		return depth + (token.text[0] == '(') - (depth && token.text[0] == ')');
-	if (sql_token_is(token, "atomic") && sql_token_is(before, "begin")) {
-		*atomic = true;
-		return depth + 1;
-	}
-	if (!*atomic || sql_token_in(before, ". as"))
-		return depth;
-	return depth + sql_token_is(token, "case") - (depth && sql_token_is(token, "end"));
-}
-
 bool sql_outline_statement(struct sql_outline *outline, struct sql_outline *statement)
 {
 	struct sql_token token = sql_outline_next(outline);
-	struct sql_token before = {0};
-	bool atomic = false;
+	struct sql_split split = {0};
 
 	while (sql_token_is(token, ";"))
 		token = sql_outline_next(outline);
 	*statement = (struct sql_outline){(const uint8_t *)token.text, 0, outline->dialect};
-	for (size_t depth = 0; token.kind != SQL_END && (depth || !sql_token_is(token, ";"));) {
-		depth = nest(depth, &atomic, before, token);
+	for (; token.kind != SQL_END && !sql_split_ends(&split, token); token = sql_outline_next(outline))
 		statement->len = (size_t)(outline->bytes - statement->bytes);
-		before = token;
-		token = sql_outline_next(outline);
-	}
 	return statement->len > 0;
 }
 
