@@ -60,6 +60,18 @@ static inline bool sql_token_is(struct sql_token token, const char *text)
 
 /* The same for a list with a space between its entries: sql_token_in(token, "insert update delete"). */
 bool sql_token_in(struct sql_token token, const char *list);
+/* Whether it is a word in the list, or a quoted name that spells one in any case. */
+bool sql_token_names(struct sql_token token, const char *list);
+
+static inline struct sql_token sql_peek(struct sql_lexer lexer)
+{
+	return sql_next(&lexer);
+}
+
+/* Consumes the next token if it is in the list. */
+bool sql_take(struct sql_lexer *lexer, const char *list);
+/* Consumes a token from each list (`second` may be NULL), unless they start a name such as local.mode. */
+bool sql_take_keywords(struct sql_lexer *lexer, const char *first, const char *second);
 
 enum { SQL_NAME_SIZE = 64 };
 

@@ -103,17 +103,10 @@ static bool deepen(struct depth *depth, struct sql_token token)
 	return depth->now < SQL_PLAN_DEPTH_MAX && depth->open < SQL_PLAN_DEPTH_MAX;
 }
 
-static bool is_named(struct sql_token token, const char *list)
-{
-	char name[SQL_NAME_SIZE];
-
-	return sql_token_name(token, (struct sql_dialect){0}, name) &&
-	       sql_token_in((struct sql_token){name, strlen(name), SQL_WORD}, list);
-}
-
 static bool reads_own_text(struct sql_token token)
 {
-	return is_named(token, "current_query pg_stat_activity pg_stat_get_activity pg_stat_get_backend_activity "
+	return sql_token_names(token,
+	                       "current_query pg_stat_activity pg_stat_get_activity pg_stat_get_backend_activity "
 	                       "pg_prepared_statements pg_prepared_statement pg_cursors pg_cursor");
 }
 
@@ -138,7 +131,7 @@ static const char *read_tokens(struct builder *b)
 		if (reads_own_text(token))
 			return "can see its own text";
 		/* Its rule answers an UPDATE with rows, which only a Query gets. */
-		if (is_named(token, "pg_settings") && b->updates)
+		if (sql_token_names(token, "pg_settings") && b->updates)
 			return "it may change the session";
 		b->updates |= sql_token_is(token, "update");
 		if (token.kind == SQL_PARAMETER)

@@ -24,6 +24,36 @@ bool sql_token_in(struct sql_token token, const char *list)
 	}
 }
 
+bool sql_token_names(struct sql_token token, const char *list)
+{
+	if (token.kind == SQL_QUOTED_NAME) {
+		size_t opening = token.text[0] == '"' ? 1 : strlen("U&\"");
+
+		token = (struct sql_token){token.text + opening, token.len - opening - 1, SQL_WORD};
+	}
+	return token.kind == SQL_WORD && sql_token_in(token, list);
+}
+
+bool sql_take(struct sql_lexer *lexer, const char *list)
+{
+	struct sql_lexer ahead = *lexer;
+
+	if (!sql_token_in(sql_next(&ahead), list))
+		return false;
+	*lexer = ahead;
+	return true;
+}
+
+bool sql_take_keywords(struct sql_lexer *lexer, const char *first, const char *second)
+{
+	struct sql_lexer ahead = *lexer;
+
+	if (!sql_take(&ahead, first) || (second && !sql_take(&ahead, second)) || sql_token_is(sql_peek(ahead), "."))
+		return false;
+	*lexer = ahead;
+	return true;
+}
+
 bool sql_token_name(struct sql_token token, struct sql_dialect dialect, char name[SQL_NAME_SIZE])
 {
 	const char *pos = token.text, *end = pos + token.len;

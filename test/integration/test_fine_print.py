@@ -2,6 +2,8 @@
 import signal
 import socket
 
+import pytest
+
 from support import messages as m
 from support.fake_server import PARAMETERS
 from support.preload import preload
@@ -48,4 +50,13 @@ def test_a_set_is_seen_behind_a_function_body_with_keywords_for_names(pg18, make
     pooler = make_pooler(server=pg18.create_database(), default_pool_size=1)
     setter, other = wire(pooler), wire(pooler)
     setter.run("create function f() returns int begin atomic select 1 as case; end; set work_mem = '77MB'")
+    assert (other.value("show work_mem"), setter.value("show work_mem")) == ("4MB", "77MB")
+
+
+@pytest.mark.parametrize("before, after", [("with a as (select 1)", ""), ("explain analyze", ""),
+                                           ("prepare p as", "execute p")], ids=["with", "explain", "prepare"])
+def test_an_update_of_pg_settings_is_seen_inside_a_statement(make_pooler, wire, before, after):
+    pooler = make_pooler(default_pool_size=1)
+    setter, other = wire(pooler), wire(pooler)
+    setter.run(f"{before} update pg_settings set setting = '77MB' where name = 'work_mem'", after)
     assert (other.value("show work_mem"), setter.value("show work_mem")) == ("4MB", "77MB")

@@ -62,6 +62,12 @@ static const char *const examples[][2] = {
 	{"select set_config('a.b', set_config('c.d', '', false), false)", "0:set(a.b) 0:set(c.d)"},
 	{"select set_config(name, 'x', false) from pg_settings; update pg_settings set setting = '1'",
          "0:builtin 1:builtin"},
+	{"with a as (select 1) update pg_settings set setting = '1'; explain analyze update only "
+         "pg_catalog.pg_settings "
+         "set setting = '1'; create rule r as on update to t do select * from pg_settings; table pg_settings",
+         "0:builtin 1:builtin"},
+	{"insert into t values (1) on conflict (a) do update set b = (select count(*) from pg_settings)", ""},
+	{"select U&\"set_config\"('a.b', '', false), u&\"pg_advisory_lock\"(1)", "0:set(a.b) 0:hold(lock)"},
 	{"prepare p(int) as select pg_advisory_lock($1); execute P(1); explain (analyze) execute \"Q\"",
          "0:prepare(p) 1:execute(p) 2:execute(Q)"},
 	{"create table t as execute p; prepare transaction 'x'; grant execute on function set_config(text) to r",
