@@ -78,23 +78,43 @@ void stock_write_parse(struct server *server, const struct statement *statement)
 	conn_write(&server->conn, statement->body, statement->len);
 }
 
+/* If the statement comes back into the cache, the answers to these must not pass for those to its later Parse. */
+static void disown_parses(const struct exchange *x, const struct cached_statement *entry)
+{
+	for (uint32_t i = x->count, left = entry->pending; i && left;) {
+		struct owed *owed = exchange_at(x, --i);
+
+		if (owed->flags & OWED_PREPARES && owed->statement == entry->statement) {
+			owed->flags &= (uint16_t)~OWED_PREPARES;
+			left--;
+		}
+	}
+}
+
+static void evict(struct server *server, struct errand *errand)
+{
+	struct statement_cache *cache = &server->statements;
+
+	disown_parses(&server->exchange, container_of(cache->lru.next, struct cached_statement, lru));
+
+	struct statement *evicted = statement_cache_evict(cache);
+	struct owed *owed = stock_close(server, evicted->name, errand);
+	owed->flags |= OWED_EVICTS;
+	owed->statement = evicted;
+}
+
 struct cached_statement *stock_make_place(struct server *server, struct statement *statement, struct errand *errand)
 {
 	struct statement_cache *cache = &server->statements;
 	int configured = worker_settings()->max_prepared_statements;
 	uint32_t limit = configured > 0 ? (uint32_t)configured : 1;
 
-	if (statement_cache_find(cache, statement))
-		stock_close(server, statement->name, errand);
+	/* Even without an entry it may be there, if the Close that evicted it is yet to be skipped. */
+	stock_close(server, statement->name, errand);
 
 	struct cached_statement *entry = statement_cache_use(cache, statement);
-	while (entry && cache->count > limit) {
-		struct statement *evicted = statement_cache_evict(cache);
-		struct owed *owed = stock_close(server, evicted->name, errand);
-
-		owed->flags |= OWED_EVICTS;
-		owed->statement = evicted;
-	}
+	while (entry && cache->count > limit)
+		evict(server, errand);
 	if (!entry)
 		server_output(server)->failed = true;
 	return entry;

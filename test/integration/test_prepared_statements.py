@@ -108,6 +108,31 @@ def test_case_17_batch_larger_than_the_cache(db, make_varied_pooler, failing):
     assert pooler.value("select count(*) from pg_prepared_statements") <= 2
 
 
+@pytest.fixture
+def crowded(make_pooler, wire):
+    """A client with the statements s0, s1 and s2, whose server has room for the last two."""
+    client = wire(make_pooler(max_prepared_statements=2, default_pool_size=1))
+    assert not client.synced(*(m.parse(f"select {n}", f"s{n}") for n in range(3))).errors
+    return client
+
+
+def test_a_pipeline_needs_a_statement_whose_eviction_is_skipped(crowded):
+    replies = crowded.exchange(m.extended("select 1 / 0"), m.run_prepared("s0"), m.sync(),
+                               m.run_prepared("s1"), m.sync(), count=2)
+    assert (replies.sqlstates, replies.rows) == (["22012"], [("1",)])
+
+
+def test_an_evicted_parse_does_not_vouch_for_a_later_one(db, crowded):
+    with db.gate():
+        first = crowded.exchange(*(m.run_prepared(f"s{n}") for n in range(3)), m.sync(),
+                                 m.extended(f"select {GATE}"), m.extended("selec"), m.run_prepared("s0"), m.sync())
+        assert not first.errors
+        crowded.send(m.run_prepared("s0"), m.sync())
+        db.wait_at_gate()
+    assert crowded.read_until().sqlstates == ["42601"]
+    assert crowded.read_until().rows == [("0",)]
+
+
 def test_case_18_unnamed_statement_across_round_trips(pair):
     first, second = pair
     first.synced(m.parse("select 'first'"), m.describe_statement())
