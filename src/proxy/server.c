@@ -365,6 +365,12 @@ static void send_fence(struct server *server)
 	build_empty(server_output(server), 'S');
 }
 
+/* Whether the greeting or the request that the server was taken for has yet to reach it. */
+static bool is_about_to_attach(const struct client *client)
+{
+	return !client->attached && client->query_start && (!client->greeted || buf_len(&client->conn.in));
+}
+
 static void settle_client(struct server *server, struct client *client)
 {
 	const struct exchange *x = &server->exchange;
@@ -373,8 +379,7 @@ static void settle_client(struct server *server, struct client *client)
 		client->awaiting = false;
 		conn_schedule(&client->conn);
 	}
-	/* Either a message is half sent, or the one that the server was taken for has yet to be. */
-	if ((client->passing && !client->dropping) || (!client->attached && client->query_start) || x->unsynced)
+	if ((client->passing && !client->dropping) || is_about_to_attach(client) || x->unsynced)
 		return;
 	if (x->spare) {
 		send_fence(server);

@@ -3,6 +3,7 @@ import pytest
 
 from support import messages as m
 from support.client import same_replies
+from support.postgres import GATE
 
 
 @pytest.fixture
@@ -117,3 +118,23 @@ def test_a_text_is_never_read_under_other_rules(pooler):
         assert a.query("execute p").sqlstates == ["0A000"]
         a.query("reset standard_conforming_strings")
         assert a.value("execute p") == r"a\n"
+
+
+def test_a_streamed_bind_is_refused_whole(pooler):
+    with pooler.wire() as a, pooler.wire() as b:
+        a.run(r"prepare p (text) as select 'a\n', $1", "set standard_conforming_strings = off")
+        b.run("deallocate all")
+        assert a.synced(m.run_prepared("p", ["x" * 1_000_000])).sqlstates == ["0A000"]
+        assert a.value("select 1") == "1"
+
+
+def test_nothing_passes_a_discard_that_waits_behind_copy(db, pooler):
+    """This COPY asks for data and then fails without reading any, so the server does run what was sent behind it."""
+    db.sql(f"""create table t (n int);
+               create function fail() returns trigger language plpgsql as $$ begin perform {GATE}; raise 'no'; end $$;
+               create trigger fail before insert on t execute function fail()""")
+    with pooler.wire() as client:
+        with db.gate():
+            client.exchange(*map(m.query, ["copy t from stdin", "discard all", "prepare p as select 1"]), until="G")
+        assert [(error["S"], error["C"]) for error in client.read_to_close().errors] == [("FATAL", "08P01")]
+    assert pooler.value("select 1") == 1

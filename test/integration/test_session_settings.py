@@ -289,6 +289,28 @@ def test_resetting_always_undoes_what_a_function_has_set(db, make_pooler, wire):
     assert (setting(a, "work_mem"), setting(a, "timezone"), a.value("execute p")) == ("9MB", "Asia/Tokyo", "1")
 
 
+def test_resetting_always_follows_the_loss_of_a_login_setting(make_pooler, wire):
+    pooler = make_pooler(default_pool_size=1, server_reset_query_always=1)
+    a, b = wire(pooler, work_mem="9MB"), wire(pooler)
+    a.run("select pg_advisory_lock(1), set_config('work_mem', null, false)")
+    assert b.value("select count(*) from pg_locks where locktype = 'advisory' and pid = pg_backend_pid()") == "0"
+    assert setting(a, "work_mem") == "9MB"
+
+
+def test_a_failed_change_of_name_gives_its_server_back(pooler, wire):
+    a, b = wire(pooler, application_name="a"), wire(pooler, application_name="b")
+    b.run("select")
+    assert a.exchange(m.query(r"set application_name = E'\xff'"), m.copy_done()).sqlstates == ["22021"]
+    assert [setting(client, "application_name") for client in (b, a)] == ["b", "a"]
+
+
+def test_a_batch_that_straddles_the_end_of_discard_all(pooler, wire):
+    a, b = wire(pooler), wire(pooler)
+    assert a.exchange(m.query("discard all"), m.extended("select 1")).tags == ["DISCARD ALL"]
+    assert a.synced().rows == [("1",)]
+    assert b.value("select 2") == "2"
+
+
 @pytest.mark.parametrize("sql, name, value", [
     ("; ".join(f"set app.v{n} = 1" for n in range(1100)), "app.v1099", "1"),
     ("select set_config('app.v', repeat('x', 1100000), false) is null", "app.v", "x" * 1100000)], ids=["many", "large"])

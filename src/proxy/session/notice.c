@@ -233,7 +233,7 @@ static enum verdict refuse(struct reading *reading, const char *cause, const cha
 	reading->work->unsure = true;
 	session_count(rejected);
 	errand_fail(reading->client, reading->request->message.type, SQLSTATE_NOT_SUPPORTED, text);
-	client_consume(reading->client, reading->request->message.size);
+	request_drop(reading->client, &reading->request->message);
 	return REQUEST_TAKEN;
 }
 
@@ -286,8 +286,21 @@ static bool must_wait(const struct client *client, uint8_t type, uint16_t effect
 		return false;
 	if (client->session.renaming)
 		return true;
+	if (!work)
+		return false;
 	/* An Execute has no text, and its Bind has already been let through. */
-	return work && ((work->barrier && (type == 'Q' || type == 'P')) || (effects && !list_empty(&work->steps)));
+	if (work->barrier && (type == 'Q' || type == 'P'))
+		return true;
+	return !list_empty(&work->steps) && (effects || container_of(work->steps.prev, struct step, link)->discards);
+}
+
+/* While the server waits for COPY data, the request can neither wait nor pass. PostgreSQL does not allow it either. */
+static enum verdict hold_back(struct client *client, uint8_t type)
+{
+	if (client_await_replies(client))
+		return REQUEST_WAIT;
+	client_fatal(client, NULL, "unexpected message type 0x%02X during COPY from stdin", type);
+	return REQUEST_TAKEN;
 }
 
 static bool may_create_in_temp(const struct client *client)
@@ -380,8 +393,8 @@ enum verdict session_request(struct client *client, struct request *request)
 	bool by_name = names_sql_statement(client, request);
 	if (stored || by_name)
 		effects = SQL_EFFECT_PREPARED;
-	if (must_wait(client, type, effects) && client_await_replies(client))
-		return REQUEST_WAIT;
+	if (client->server->exchange.count && must_wait(client, type, effects))
+		return hold_back(client, type);
 	/* A rollback changes the dialect back, so where the work ends with the transaction, the barrier lasts as long.
 	 */
 	if (work && (type == 'Q' || type == 'P') && !shares_server(client))

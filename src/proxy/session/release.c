@@ -44,7 +44,7 @@ bool session_abandon(struct client *client)
 	return forsake(client->server);
 }
 
-/* A setting that was reset unseen has its login value again from the next request on. */
+/* A setting that was reset unseen has its login value again from the next checkout on. */
 static bool take_settings(struct client *client)
 {
 	struct client_session *session = &client->session;
@@ -55,8 +55,6 @@ static bool take_settings(struct client *client)
 	for (struct param p = {0}; !truth->pinned && params_next(session->login, &p);)
 		if (!params_get(session->params, p.name))
 			ok &= params_set(&session->params, p.name, p.value);
-	if (session->params != truth->params)
-		client->attached = false;
 	return ok;
 }
 
