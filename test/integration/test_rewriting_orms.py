@@ -5,6 +5,7 @@ A short run is mostly learning, so it forces rewriting. With ORM_ROUNDS set, the
 import os
 import re
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,28 @@ def test_drivers_that_parse_on_every_call(make_pooler):
     assert run(["node", "-e", script], env=env, unprivileged=False).stdout.split() == [str(2 * n) for n in range(200)]
     print(f"node-postgres: {rewritten(pooler) - 20} of 200 rewritten")
     assert rewritten(pooler) > 20 + 80
+
+
+def test_lib_pq(db, make_pooler, make_relay, workdir):
+    """It asks for a description, and then binds in a second batch. With binary_parameters it sends only one."""
+    program, rounds = workdir / "shop", 20
+    run(["go", "build", "-o", program, Path(__file__).parent / "drivers/shop.go"], unprivileged=False,
+        env={"GOPATH": "/usr/share/gocode", "GO111MODULE": "off", "GOCACHE": workdir / "cache"})
+
+    def output(endpoint, conninfo):
+        db.sql("""drop table if exists items;
+                  create table items (id int primary key, name text, picture bytea, seen timestamptz, sizes int[])""")
+        return run([program, conninfo, rounds], env=libpq_variables(endpoint), unprivileged=False).stdout
+
+    for conninfo in ("binary_parameters=no", "binary_parameters=yes"):
+        relay = make_relay(db)
+        relay.record = True
+        pooler = make_pooler(databases={"db": relay.entry}, auto_prepare="always", auto_prepare_threshold=0,
+                             default_pool_size=1)
+        expected = output(db, conninfo)
+        assert expected.count("23505") == rounds and "22P02" in expected and "42703" in expected
+        start = time.monotonic()
+        assert output(pooler, conninfo) == expected
+        assert rewritten(pooler) == 5 * rounds
+        # Once a second, and twice more for the bad value.
+        assert 1 <= relay.sent.count(b"where id between") <= time.monotonic() - start + 4
