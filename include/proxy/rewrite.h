@@ -21,12 +21,14 @@ struct server_rewrite {
 	int64_t settings_at;             /* when a setting last changed that the parse context may not show */
 	int64_t timed_since;             /* when its client's `timed` request was sent */
 	uint8_t turned_away;             /* statements, for want of room in its cache */
-	bool changes_settings;           /* the open transaction did that, and its end may undo it */
+	bool counted;                    /* in its database's `servers` */
+	bool changes_settings;           /* the open transaction changed such a setting, and its end may undo that */
 };
 /* Shared by all workers. */
 struct database_rewrite {
-	_Atomic int64_t ddl_at; /* when a transaction with DDL last ended */
+	_Atomic int64_t ddl_at; /* when a transaction with DDL last ended, or the last server went */
 	_Atomic int ddl_running;
+	_Atomic int servers; /* open connections that have had a request */
 };
 
 /* For an unnamed Parse that starts a request: whether to leave it for a moment, since its Sync has yet to arrive. The

@@ -165,6 +165,16 @@ def test_a_query_that_sees_its_own_text_is_left_alone(pair):
                    "select query, 1 from pg_stat_activity where pid = pg_backend_pid()")
 
 
+def test_a_notice_from_the_parser_is_not_lost(pair):
+    """The comment makes it another shape, with the same statement."""
+    sql = f"select $1::int as {'x' * 70} "
+    for text in (sql, sql + "/* traced */"):
+        assert pair.same(unnamed(text, [1]), unnamed(text, [1])).kinds == "N12TDCZ"
+    sql = f"select $1::int as {'y' * 70}"
+    pair.same(m.parse(sql) + m.describe_statement() + m.sync(), m.run_prepared("", [1]) + m.sync())
+    assert pair.same("begin", unnamed(f"select $1::int, {'z' * 70}", [1])).kinds == "NEZ"
+
+
 def test_trace_comments_share_a_statement(pair):
     pair.same(*(f"select s from t where id = {n} /*traceparent='{n}'*/" for n in range(5)), rewritten=5)
     pair.same(*(m.extended(f"select a from t where id = $1 /*trace {n}*/", [n]) + m.sync() for n in range(5)),

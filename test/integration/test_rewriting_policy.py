@@ -7,7 +7,7 @@ import pytest
 
 from support import messages as m
 from support.postgres import GATE
-from support.rewriting import rewrite_row, rewritten, warm
+from support.rewriting import Side, rewrite_row, rewritten, warm
 from support.system import wait_until
 
 SCHEMA = "create table t (id int primary key, ts timestamp); insert into t select generate_series(1, 100)"
@@ -18,6 +18,13 @@ FORCED = {"auto_prepare": "always", "auto_prepare_threshold": 0, "default_pool_s
 @pytest.fixture(autouse=True)
 def table(db):
     db.sql(SCHEMA)
+
+
+@pytest.fixture
+def relay(db, make_relay):
+    relay = make_relay(db)
+    relay.record = True
+    return relay
 
 
 def prepared(client):
@@ -160,6 +167,26 @@ def test_a_proof_is_renewed(db, make_pooler):
         assert client.value(store) == "1 year"
 
 
+def test_a_proof_does_not_wait_for_one_clients_transaction(make_pooler):
+    pooler = make_pooler(**{**FORCED, "default_pool_size": 2})
+    with pooler.wire() as idler, pooler.wire() as client:
+        idler.query("begin")
+        idler.query(POINT)
+        warm(pooler, client, POINT)
+
+
+def test_frequent_ddl_does_not_cost_a_proof_each_time(make_pooler, relay):
+    pooler = make_pooler(databases={"db": relay.entry}, auto_prepare="autocommit", default_pool_size=1)
+    with pooler.wire() as client:
+        warm(pooler, client, POINT)
+        for _ in range(200):
+            client.query("do $$begin end$$")
+            client.query(POINT)
+        assert 1 <= relay.sent.count(b"lock_timeout") < 20
+        wait_until(lambda: [client.query(POINT) for _ in range(50)]
+                   and rewrite_row(pooler, "from t")["state"] == "prepared", "it is proved again")
+
+
 def test_a_statement_behind_another_clients_ddl_sees_the_new_type(db, make_pooler):
     pooler = make_pooler(**{**FORCED, "default_pool_size": 2})
     store = "update t set ts = '2024-01-01 05:00+05' where id = 1"
@@ -172,6 +199,57 @@ def test_a_statement_behind_another_clients_ddl_sees_the_new_type(db, make_poole
         admin.query("commit")
         assert client.read_until().tags == ["UPDATE 1"]
         assert client.value("select ts from t where id = 1") == "2024-01-01 00:00:00+00"
+
+
+def test_a_statement_behind_pipelined_ddl_sees_the_new_type(db, make_pooler):
+    pooler = make_pooler(**{**FORCED, "default_pool_size": 2})
+    store = "update t set ts = '2024-01-01 05:00+05' where id = 1"
+    with pooler.wire() as client, pooler.wire() as admin:
+        with db.gate():
+            admin.send(m.query("select") + m.query(f"select {GATE}; alter table t alter ts type timestamptz"))
+            admin.read_until()
+            assert client.query(store).tags == ["UPDATE 1"]
+            assert rewritten(pooler) == 0
+        admin.read_until()
+        client.query(store)
+        assert (client.value("select ts from t where id = 1"), rewritten(pooler)) == ("2024-01-01 00:00:00+00", 2)
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"], ids=["orderly", "crash"])
+def test_a_server_restarts_with_another_schema(make_cluster, make_pooler, cleanup, mode):
+    """Two poolers, of which only one rewrites, each have a database. Their clients must see the same."""
+    cluster = make_cluster(synchronous_commit="on")
+    requests = ["insert into t values (1, '2024-01-01 05:00+05', '1') returning *", "select * from t order by 1, 2",
+                m.extended("update t set ts = $1 returning ts", ["2024-06-01 05:00+05"]) + m.sync()]
+
+    def start(auto_prepare):
+        db = cluster.create_database()
+        db.sql("create table t (id int, ts timestamp, span text)")
+        pooler = make_pooler(server=db, **{**FORCED, "default_pool_size": 2, "auto_prepare": auto_prepare})
+        side, caught = Side(db, pooler, {}), cleanup.enter_context(pooler.wire())
+        cleanup.callback(side.client.close)
+        caught.send(m.query("select pg_sleep(1000)"))
+        wait_until(lambda: db.backends("wait_event = 'PgSleep'"), "a query is under way")
+        return db, pooler, side, caught
+
+    def run_all():
+        for request in requests * 7:
+            (replies, plain), (_, rewriting) = (side.run(request) for side in sides)
+            assert rewriting == plain and not replies.errors
+
+    databases, poolers, sides, caught = zip(start("off"), start("always"))
+    run_all()
+    assert rewritten(poolers[1]) == 21
+    poolers[1].wait_for_pool(sv_active=1)
+    cluster.restart(mode)
+    for db, pooler in zip(databases, poolers):
+        db.sql("alter table t alter ts type timestamptz, alter span type interval year using null, add extra int")
+        pooler.wait_for_pool(sv_idle=0, sv_active=0)
+    plain, rewriting = (client.read_to_close().sqlstates for client in caught)
+    assert rewriting == plain != []
+    run_all()
+    assert rewritten(poolers[1]) == 42
+    assert sides[1].tables() == sides[0].tables()
 
 
 def test_servers_that_lose_their_statements(db, make_pooler):

@@ -9,9 +9,10 @@
 /* A request of this shape is about to be sent. */
 void expiry_on_request(struct server *server, const struct shape *shape);
 void expiry_on_complete(struct server *server, const struct owed *owed, const struct message *command_complete);
-/* The server is outside a transaction, or gone. */
-void expiry_on_idle(struct server *server);
+/* The ReadyForQuery for the head of the server's exchange is being relayed. */
+void expiry_on_ready(struct server *server);
 void expiry_on_unlink(struct server *server);
+void expiry_on_free(struct server *server);
 
 /* As session_parse_context, for use together with expiry_session. */
 bool expiry_context(const struct client *client, uint64_t *context);

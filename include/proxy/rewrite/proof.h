@@ -8,6 +8,10 @@
 #include "proxy/rewrite/variant.h"
 #include "wire/exchange.h"
 
+/* A proof costs the server as much as several queries, and is wasted if it expires unused. Each adds to the variant's
+ * debt, which a call repays by PROOF_YIELD if it has a proof to use and by 1 if not. At the limit, none is queued. */
+enum { PROOF_COST = 256, PROOF_YIELD = 32, PROOF_DEBT_MAX = 8 * PROOF_COST };
+
 /* Queues a proof from the text of this Query. The variant must have its statement. */
 void proof_queue(struct client *client, struct variant *variant, const struct request *query);
 /* Sends the queued proofs. The client's server must owe nothing more, and be outside a transaction. */

@@ -13,6 +13,7 @@
 #include "wire/statement.h"
 
 enum { VARIANTS_MAX = 8192, VARIANT_BYTES_MAX = 16 << 20 }; /* for each worker */
+enum { VARIANT_FAILURES_MAX = 8 };
 
 struct rewrite_shape {
 	struct shape *shape;
@@ -45,6 +46,7 @@ struct variant {
 	struct statement *statement; /* held; NULL until it has repeated */
 	usec_t proved;               /* when the proof that holds was sent, or 0 */
 	usec_t examined;             /* when the latest that asked the catalog was */
+	usec_t queued;               /* when a proof that is still to end was queued, or 0 */
 	uint64_t types;              /* a hash of the parameters' types that it found */
 	usec_t stale;                /* copies on servers from before then are not to be used */
 	const char *refusal;         /* why it is not rewritten, or NULL */
@@ -52,10 +54,10 @@ struct variant {
 	struct sql_bound *bounds; /* one for each parameter, where the plan narrows; NULL until needed */
 	usec_t bounded_at;        /* when they were last cleared */
 	uint16_t bound_count;
+	uint32_t debt; /* what its proofs have cost and its calls have yet to repay; see proof.h */
 	uint32_t sightings, pins;
 	uint8_t failures; /* of proofs, or of attempts, in a row */
-	bool proving;
-	bool inferred; /* the server chose a type for some string, and a change of schema would not revise that */
+	bool inferred;    /* the server chose a type for some string, and a change of schema would not revise that */
 	size_t key_len;
 	uint8_t key[];
 };

@@ -10,8 +10,6 @@
 #include "proxy/worker.h"
 #include "wire/build.h"
 
-enum { FAILURES_MAX = 8 };
-
 struct rewrite_attempt {
 	struct errand errand;
 	struct buf home;         /* the block that this is in, since a buf's come from the thread's cache */
@@ -23,6 +21,7 @@ struct rewrite_attempt {
 	size_t size;             /* of the client's messages */
 	unsigned holds;          /* by the server's exchange and by the running callback; 0 until all is sent */
 	bool is_query, lifted, parses, executes;
+	bool owes_parse; /* the client's Parse has yet to be answered */
 	bool may_retry, retrying;
 	bool started; /* it is past the point at which it could be retried */
 	bool failed;
@@ -117,25 +116,28 @@ static void distrust(struct rewrite_attempt *attempt, struct server *server, con
 		variant->stale = worker_now();
 		variant->proved = 0;
 	}
-	if (++variant->failures >= FAILURES_MAX)
+	if (++variant->failures >= VARIANT_FAILURES_MAX)
 		variant_refuse(variant, "it keeps failing before it runs");
 }
 
-/* The client's own Parse would have failed. */
-static void fail_parse(struct rewrite_attempt *attempt)
+/* Called once it is known how the client's own Parse would have ended. */
+static void answer_parse(struct rewrite_attempt *attempt, bool succeeded)
 {
-	buf_clear(&attempt->held);
-	prepared_forget(attempt->client, "");
+	if (attempt->owes_parse && succeeded)
+		build_empty(&attempt->held, '1');
+	else if (attempt->owes_parse)
+		prepared_forget(attempt->client, "");
+	attempt->owes_parse = false;
 }
 
 static void relay_translated(struct rewrite_attempt *attempt, struct server *server, const struct message *error,
-                             bool in_bind)
+                             uint8_t request)
 {
 	const char *text = (const char *)buf_bytes(&attempt->client->conn.in) + MESSAGE_HEADER + attempt->parses;
 	struct buf own = {0};
+	bool bad_literal = translate_error(&own, error, attempt->variant, text, request == 'B');
 
-	if (translate_error(&own, error, attempt->variant, text, in_bind) && attempt->parses)
-		fail_parse(attempt);
+	answer_parse(attempt, request != 'P' && !bad_literal);
 	buf_add(&attempt->held, buf_bytes(&own), buf_len(&own));
 	attempt->held.failed |= own.failed;
 	buf_free(&own);
@@ -156,12 +158,11 @@ static void on_error(struct rewrite_attempt *attempt, struct server *server, uin
 		buf_clear(&attempt->held);
 	if (attempt->retrying || !attempt->client)
 		return;
-	if (attempt->parses && request == 'P')
-		fail_parse(attempt);
 	if (attempt->lifted) {
-		relay_translated(attempt, server, error, request == 'B');
+		relay_translated(attempt, server, error, request);
 		return;
 	}
+	answer_parse(attempt, request != 'P');
 	relay_held(attempt, server);
 	/* This takes the statement's name out of the message. */
 	attempt->stand_in.name = attempt->client ? attempt->client->names.unnamed : NULL;
@@ -220,14 +221,23 @@ static void on_result(struct rewrite_attempt *attempt, struct server *server, st
 	}
 }
 
-static void on_preparing(struct rewrite_attempt *attempt, struct server *server, const struct message *message)
+static void on_preparing(struct rewrite_attempt *attempt, struct server *server, uint8_t request,
+                         const struct message *message)
 {
 	uint8_t type = message->type;
 
-	/* It would be missed once the server keeps the plan. */
-	if (type == 'N')
+	/* It would be missed by whoever used this copy next. */
+	if (type == 'N') {
 		variant_refuse(attempt->variant, "preparing it raises a notice");
-	if (type == 'N' || (!attempt->is_query && type != '1' && type != '3'))
+		prepared_distrust(server, attempt->variant->statement);
+	}
+	if (request == 'P' || request == 'C') {
+		if (type == 'N' && (attempt->is_query || attempt->parses))
+			hold(attempt, message);
+		return;
+	}
+	answer_parse(attempt, true);
+	if (type == 'N' || !attempt->is_query)
 		hold(attempt, message);
 	attempt->started = type == '2';
 	if (!attempt->started)
@@ -248,7 +258,7 @@ static void on_reply(struct errand *errand, struct server *server, struct owed *
 	else if (message->type == 'E')
 		on_error(attempt, server, owed->request, message);
 	else if (!attempt->started)
-		on_preparing(attempt, server, message);
+		on_preparing(attempt, server, owed->request, message);
 	else if (attempt->is_query)
 		on_result(attempt, server, owed, message);
 	else
@@ -347,12 +357,10 @@ static void follow_unnamed(struct rewrite_attempt *attempt, const struct request
 {
 	struct client *client = attempt->client;
 
-	if (attempt->is_query && client->names.unnamed) {
+	if (attempt->is_query && client->names.unnamed)
 		prepared_forget(client, "");
-	} else if (attempt->parses) {
+	else if (attempt->parses)
 		prepared_note_unnamed(client, first);
-		build_empty(&attempt->held, '1');
-	}
 }
 
 bool attempt_send(struct client *client, const struct request *first, const struct attempt_order *order)
@@ -373,6 +381,7 @@ bool attempt_send(struct client *client, const struct request *first, const stru
 	                                    .is_query = !batch,
 	                                    .lifted = order->lifted,
 	                                    .parses = batch && batch->parses,
+	                                    .owes_parse = batch && batch->parses,
 	                                    .executes = !batch || batch->executes,
 	                                    .may_retry = x->status == 'I',
 	                                    .timed = !owed_before};

@@ -51,6 +51,10 @@ static bool settings_are_tracked(const struct shard *shard)
 
 void expiry_on_request(struct server *server, const struct shape *shape)
 {
+	if (!server->rewrite.counted) {
+		server->rewrite.counted = true;
+		atomic_fetch_add(&database_of(server->shard)->servers, 1);
+	}
 	if (shape->class.may_be_ddl)
 		begin_ddl(server);
 	if (shape->effects & (SQL_EFFECT_SETTING | SQL_EFFECT_RESET) && !settings_are_tracked(server->shard))
@@ -69,7 +73,15 @@ void expiry_on_complete(struct server *server, const struct owed *owed, const st
 		server->rewrite.changes_settings = true;
 }
 
-void expiry_on_idle(struct server *server)
+static void retire_all(struct database_rewrite *database)
+{
+	int64_t now = clock_now(), latest = atomic_load(&database->ddl_at);
+
+	while (latest < now && !atomic_compare_exchange_weak(&database->ddl_at, &latest, now))
+		continue;
+}
+
+static void end_changes(struct server *server)
 {
 	struct server_rewrite *own = &server->rewrite;
 
@@ -79,12 +91,38 @@ void expiry_on_idle(struct server *server)
 	}
 	if (!own->in_ddl)
 		return;
-
-	int64_t now = clock_now(), latest = atomic_load(&own->in_ddl->ddl_at);
-	while (latest < now && !atomic_compare_exchange_weak(&own->in_ddl->ddl_at, &latest, now))
-		continue;
+	retire_all(own->in_ddl);
 	atomic_fetch_sub(&own->in_ddl->ddl_running, 1);
 	own->in_ddl = NULL;
+}
+
+static bool client_has_more_to_run(const struct exchange *x)
+{
+	for (uint32_t i = 1; i < x->count; i++) {
+		const struct owed *owed = exchange_at(x, i);
+
+		if (!owed->errand && (owed->request == 'Q' || owed->request == 'B' || owed->request == 'E'))
+			return true;
+	}
+	return false;
+}
+
+/* In a pipeline, the change may be in a request that is still to be answered. */
+void expiry_on_ready(struct server *server)
+{
+	if ((server->rewrite.in_ddl || server->rewrite.changes_settings) && server->exchange.status == 'I' &&
+	    !client_has_more_to_run(&server->exchange))
+		end_changes(server);
+}
+
+/* With no connection left, PostgreSQL may restart or be replaced, and come back with another schema. */
+void expiry_on_free(struct server *server)
+{
+	struct database_rewrite *database = database_of(server->shard);
+
+	end_changes(server);
+	if (server->rewrite.counted && atomic_fetch_sub(&database->servers, 1) == 1)
+		retire_all(database);
 }
 
 void expiry_on_unlink(struct server *server)

@@ -128,17 +128,30 @@ static void define(const struct sighting *sighting)
 	buf_free(&body);
 }
 
+static void repay(struct variant *variant, uint32_t amount)
+{
+	variant->debt -= amount < variant->debt ? amount : variant->debt;
+}
+
 static enum readiness prove(const struct sighting *sighting)
 {
 	struct client *client = sighting->client;
-	enum proof_age age = expiry_of_proof(client, sighting->variant);
+	struct variant *variant = sighting->variant;
+	enum proof_age age = expiry_of_proof(client, variant);
 
+	if (age != PROOF_FRESH && variant->debt >= PROOF_DEBT_MAX && !learn_is_forced()) {
+		repay(variant, 1);
+		rewrite_shape_note(sighting->state, "its proofs expire before they are of use", true);
+		return NOT_READY;
+	}
+	repay(variant, age == PROOF_VOID ? 1 : PROOF_YIELD);
 	if (age == PROOF_FRESH)
 		return READY;
+	rewrite_shape_note(sighting->state, "it awaits a proof", false);
 	/* The proof that this request waited for has failed. */
-	if (sighting->waits && sighting->variant->failures)
+	if (sighting->waits && variant->failures)
 		return NOT_READY;
-	proof_queue(client, sighting->variant, sighting->request);
+	proof_queue(client, variant, sighting->request);
 	if (age == PROOF_DUE)
 		return READY;
 	if (!may_wait(sighting) || client->server->exchange.status != 'I')
@@ -185,8 +198,5 @@ enum readiness learn_variant(struct sighting *sighting)
 		return NOT_READY;
 
 	/* Where the text is kept, there is nothing to prove. */
-	enum readiness readiness = sighting->lift ? prove(sighting) : READY;
-	if (readiness != READY)
-		rewrite_shape_note(state, "it awaits a proof", false);
-	return readiness;
+	return sighting->lift ? prove(sighting) : READY;
 }

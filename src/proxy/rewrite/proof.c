@@ -10,6 +10,9 @@
 #define NAME STATEMENT_PREFIX "PROOF"
 #define QUESTION STATEMENT_PREFIX "QUESTION"
 
+/* A proof may be stuck behind its client's long query or transaction. After this long, another client may send one. */
+#define QUEUED_PATIENCE (100 * USEC_PER_MSEC)
+
 enum { QUEUED_MAX = 32 };
 enum { OID_INTERVAL = 1186, OID_INTERVAL_ARRAY = 1187, OID_VOID = 2278 };
 enum step { STEP_QUESTION = 1, STEP_ORIGINAL, STEP_REWRITTEN };
@@ -30,7 +33,7 @@ struct proof {
 
 static void proof_free(struct proof *proof)
 {
-	proof->variant->proving = false;
+	proof->variant->queued = 0;
 	variant_unpin(proof->variant);
 	buf_free(&proof->original);
 	buf_free(&proof->columns);
@@ -105,7 +108,7 @@ static void postpone(struct proof *proof)
 
 	variant->proved = 0;
 	variant->sightings = 0;
-	if (++variant->failures >= 8)
+	if (++variant->failures >= VARIANT_FAILURES_MAX)
 		refuse(proof, "the server rejects it as written");
 	proof->settled = true;
 }
@@ -115,7 +118,7 @@ static void on_error(struct proof *proof, enum step step, const struct message *
 	const char *code = error_field(message_body(error), 'C'), *text = error_field(message_body(error), 'M');
 	const char *dollar = text ? strrchr(text, '$') : NULL;
 
-	if (step != STEP_REWRITTEN || !code || (strncmp(code, "42", 2) != 0 && strncmp(code, "0A", 2) != 0))
+	if (step != STEP_REWRITTEN || (strncmp(code, "42", 2) != 0 && strncmp(code, "0A", 2) != 0))
 		postpone(proof);
 	else if (dollar && (strcmp(code, "42P18") == 0 || strcmp(code, "42P08") == 0))
 		veto(proof, strtoul(dollar + 1, NULL, 10));
@@ -329,6 +332,7 @@ static void send_proof(struct proof *proof, struct server *server)
 	const struct statement *statement = proof->variant->statement;
 
 	proof->sent = clock_now();
+	proof->variant->debt += PROOF_COST;
 	send_query(proof, server, patience, sizeof patience);
 	send_parse(proof, server, STEP_ORIGINAL, buf_bytes(&proof->original), buf_len(&proof->original));
 	send_parse(proof, server, STEP_REWRITTEN, statement->body, statement->len);
@@ -344,17 +348,20 @@ void proof_queue(struct client *client, struct variant *variant, const struct re
 {
 	unsigned queued = 0;
 
+	if (variant->queued && worker_now() - variant->queued < QUEUED_PATIENCE)
+		return;
 	for (const struct proof *other = client->rewrite.proofs; other; other = other->next)
-		queued++;
+		if (other->variant == variant || ++queued == QUEUED_MAX)
+			return;
 
-	struct proof *proof = variant->proving || queued >= QUEUED_MAX ? NULL : malloc(sizeof *proof);
+	struct proof *proof = malloc(sizeof *proof);
 	if (!proof)
 		return;
 	*proof = (struct proof){.errand = {on_reply, on_finished}, .next = client->rewrite.proofs, .variant = variant};
 	proof->vetoes = variant_scope(variant).vetoes;
 	buf_add(&proof->original, query->text, query->text_len);
 	buf_add(&proof->original, "\0\0", 3); /* the terminator, and no types */
-	variant->proving = true;
+	variant->queued = worker_now();
 	variant_pin(variant);
 	client->rewrite.proofs = proof;
 }

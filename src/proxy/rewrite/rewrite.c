@@ -219,8 +219,7 @@ void rewrite_reply(struct server *server, const struct owed *owed, const struct 
 		expiry_on_complete(server, owed, message);
 		return;
 	}
-	if (server->exchange.status == 'I')
-		expiry_on_idle(server);
+	expiry_on_ready(server);
 	if (server->client)
 		on_ready(server, server->client);
 }
@@ -243,5 +242,5 @@ void rewrite_client_free(struct client *client)
 
 void rewrite_server_free(struct server *server)
 {
-	expiry_on_idle(server);
+	expiry_on_free(server);
 }
