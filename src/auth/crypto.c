@@ -1,18 +1,19 @@
 #include "auth/crypto.h"
 
+#include "base/once.h"
+
 #include <limits.h>
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/rand.h>
-#include <pthread.h>
 
 /* Looking an algorithm up costs more than using it on a short message, so that happens once. */
-static pthread_once_t once = PTHREAD_ONCE_INIT;
+static struct once once = {.lock = PTHREAD_MUTEX_INITIALIZER};
 static EVP_MD *sha256;
 static EVP_MAC_CTX *private_hmac; /* keyed at random; only ever copied */
 
-static void set_up(void)
+static bool set_up(void *unused)
 {
 	char name[] = "SHA256";
 	OSSL_PARAM digest[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, name, 0), OSSL_PARAM_END};
@@ -20,25 +21,26 @@ static void set_up(void)
 	EVP_MAC_CTX *context = mac ? EVP_MAC_CTX_new(mac) : NULL;
 	uint8_t key[SHA256_SIZE];
 
-	sha256 = EVP_MD_fetch(NULL, name, NULL);
-	if (context && crypto_random(key, sizeof(key)) && EVP_MAC_init(context, key, sizeof(key), digest))
+	(void)unused;
+	if (!sha256)
+		sha256 = EVP_MD_fetch(NULL, name, NULL);
+	if (sha256 && context && crypto_random(key, sizeof(key)) && EVP_MAC_init(context, key, sizeof(key), digest))
 		private_hmac = context;
 	else
 		EVP_MAC_CTX_free(context);
 	EVP_MAC_free(mac);
 	crypto_wipe(key, sizeof(key));
+	return private_hmac != NULL;
 }
 
 bool crypto_sha256(const void *bytes, size_t len, uint8_t out[SHA256_SIZE])
 {
-	pthread_once(&once, set_up);
-	return sha256 && EVP_Digest(bytes, len, out, NULL, sha256, NULL);
+	return once_run(&once, set_up, NULL) && EVP_Digest(bytes, len, out, NULL, sha256, NULL);
 }
 
 static EVP_MAC_CTX *hmac_begin(void)
 {
-	pthread_once(&once, set_up);
-	return private_hmac ? EVP_MAC_CTX_dup(private_hmac) : NULL;
+	return once_run(&once, set_up, NULL) ? EVP_MAC_CTX_dup(private_hmac) : NULL;
 }
 
 static bool hmac_end(EVP_MAC_CTX *context, bool ok, const void *bytes, size_t len, uint8_t out[SHA256_SIZE])

@@ -3,10 +3,10 @@
 #ifdef HAVE_LDAP
 
 #include "auth/ldap_options.h"
+#include "base/once.h"
 
 #include <dlfcn.h>
 #include <ldap.h>
-#include <pthread.h>
 #include <stdio.h>
 
 struct directory {
@@ -30,21 +30,19 @@ struct directory {
 
 static struct {
 	FUNCTIONS(AS_POINTER)
-	struct error failure;
 } libldap;
 
 /* libldap reads its configuration at the first call, which must not race with another. */
-static void set_up_library(void)
+static bool set_up_library(void *error)
 {
 	void *library = dlopen(LIBRARY_NAME, RTLD_NOW);
 	int version;
 
-	if (!library) {
-		error_set(&libldap.failure, "could not load the LDAP library: %s", dlerror());
-		return;
-	}
+	if (!library)
+		return error_set(error, "could not load the LDAP library: %s", dlerror());
 	FUNCTIONS(LOOK_UP)
 	libldap.get_option(NULL, LDAP_OPT_PROTOCOL_VERSION, &version);
+	return true;
 }
 
 static void fill(const char **option, const char *value)
@@ -74,11 +72,10 @@ static bool read_url(struct directory *directory, struct error *error)
 
 static bool configure(struct directory *directory, const char *text, struct error *error)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	static struct once once = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-	pthread_once(&once, set_up_library);
-	if (!libldap.get_option)
-		return error_set(error, "%s", libldap.failure.text);
+	if (!once_run(&once, set_up_library, error))
+		return false;
 	directory->scope = LDAP_SCOPE_SUBTREE;
 	return ldap_options_parse(&directory->options, text ? text : "", error) &&
 	       (!directory->options.url || read_url(directory, error)) &&

@@ -2,9 +2,9 @@
 
 #include <errno.h>
 #include <openssl/err.h>
-#include <pthread.h>
 #include <sys/socket.h>
 
+#include "base/once.h"
 #include "net/tls.h"
 
 enum {
@@ -55,24 +55,21 @@ static long bio_control(BIO *bio, int command, long number, void *pointer)
 	return command == BIO_CTRL_EOF ? cipher->eof : command == BIO_CTRL_FLUSH;
 }
 
-static void make_method(void)
+static bool make_method(void *unused)
 {
-	method = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "conn");
-	if (method) {
-		BIO_meth_set_read(method, bio_read);
-		BIO_meth_set_write(method, bio_write);
-		BIO_meth_set_ctrl(method, bio_control);
-	}
+	(void)unused;
+	method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "conn");
+	return method && BIO_meth_set_read(method, bio_read) && BIO_meth_set_write(method, bio_write) &&
+	       BIO_meth_set_ctrl(method, bio_control);
 }
 
 struct cipher *cipher_new(SSL *ssl, int fd)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, make_method);
+	static struct once once = {.lock = PTHREAD_MUTEX_INITIALIZER};
+	bool ready = ssl && once_run(&once, make_method, NULL);
 
 	/* OpenSSL 3.2 and later do not report a record layer that they could not allocate, and then crash on it. */
-	struct cipher *cipher = ssl && method && SSL_clear(ssl) ? calloc(1, sizeof *cipher) : NULL;
+	struct cipher *cipher = ready && SSL_clear(ssl) ? calloc(1, sizeof *cipher) : NULL;
 	BIO *bio = cipher ? BIO_new(method) : NULL;
 	if (!bio) {
 		free(cipher);
