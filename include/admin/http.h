@@ -10,7 +10,6 @@ struct evhttp_connection;
 
 /* Does nothing while http_listen is empty. http_stop undoes even a start that failed. */
 bool http_start(struct event_base *base, bool (*shutting_down)(void), struct error *error);
-void http_reconfigure(void);
 void http_stop(void);
 
 /* http_listener.c: sockets, TLS and the limits on connections. */

@@ -248,3 +248,6 @@ const char *auth_type_name(enum auth_type type);
 const char *name_list_next(const char **cursor, size_t *length);
 bool name_list_has(const char *list, const char *name);
 bool name_list_has_nocase(const char *list, const char *name);
+
+/* Takes a "host:port" or "[host]:port" from the settings. Copies the host and returns the port. */
+const char *endpoint_split(const char *endpoint, char *host, size_t size);

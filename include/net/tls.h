@@ -23,9 +23,10 @@ void tls_contexts_drop(struct tls_contexts *contexts);
 /* Whether the server_tls_* settings and the contents of their files are equal, so that no server need be retired. */
 bool tls_contexts_same_for_servers(const struct tls_contexts *a, const struct tls_contexts *b);
 
-/* Both return a session in the right handshake state and with no socket yet.
- * NULL: out of memory, or that side's sslmode is `disable`. */
+/* Each returns a session in the right handshake state and with no socket yet.
+ * NULL: out of memory, or the settings have no TLS there. */
 SSL *tls_new_accepting(const struct tls_contexts *contexts);
+SSL *tls_new_http(const struct tls_contexts *contexts);
 /* `host` is the name or address as configured. It is sent as SNI if a name, and checked under verify-full. */
 SSL *tls_new_connecting(const struct tls_contexts *contexts, const char *host);
 

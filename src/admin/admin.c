@@ -26,7 +26,7 @@ static void on_period(evutil_socket_t fd, short what, void *arg)
 	hooks.stats_line(line);
 }
 
-static void follow_stats_period(void)
+void admin_reconfigure(void)
 {
 	if (period == proxy_config()->settings.stats_period)
 		return;
@@ -52,7 +52,7 @@ bool admin_start(struct event_base *base, const struct admin_hooks *application,
 	if (!period_timer || !control_start(base, &hooks))
 		return error_set(error, "out of memory");
 	traffic_start();
-	follow_stats_period();
+	admin_reconfigure();
 	console_set_handler(&handler);
 	return http_start(base, hooks.shutting_down, error);
 }
@@ -65,12 +65,6 @@ void admin_stop(void)
 	if (period_timer)
 		event_free(period_timer);
 	period_timer = NULL;
-}
-
-void admin_reconfigure(void)
-{
-	follow_stats_period();
-	http_reconfigure();
 }
 
 void admin_signal_pause(void)

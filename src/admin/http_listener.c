@@ -7,12 +7,11 @@
 #include <event2/http.h>
 #include <event2/listener.h>
 #include <netdb.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <stdlib.h>
 
 #include "admin/http.h"
 #include "base/log.h"
+#include "net/tls.h"
 #include "proxy/proxy.h"
 
 enum { CONNECTIONS_MAX = 128, READ_AHEAD_MAX = 65536, ACCEPT_PAUSE_USEC = 100000 };
@@ -26,7 +25,6 @@ struct peer {
 
 static struct evconnlistener *listener;
 static struct event *accept_timer;
-static SSL_CTX *tls;
 static struct list peers = {&peers, &peers}; /* least recently used first */
 static int peer_count;
 
@@ -77,10 +75,10 @@ static void evict_oldest(void)
 
 static struct bufferevent *stream_new(struct event_base *base)
 {
-	if (!tls)
+	if (!proxy_config()->settings.http_tls)
 		return bufferevent_socket_new(base, -1, BEV_OPT_CLOSE_ON_FREE);
 
-	SSL *ssl = SSL_new(tls);
+	SSL *ssl = tls_new_http(proxy_tls());
 	return ssl ? bufferevent_openssl_socket_new(base, -1, ssl, BUFFEREVENT_SSL_ACCEPTING, BEV_OPT_CLOSE_ON_FREE)
 	           : NULL;
 }
@@ -137,48 +135,13 @@ static void accept_again(evutil_socket_t fd, short what, void *arg)
 	evconnlistener_enable(listener);
 }
 
-static bool load_certificate(struct error *error)
-{
-	const struct settings *settings = &proxy_config()->settings;
-	SSL_CTX *fresh = SSL_CTX_new(TLS_server_method());
-
-	if (fresh)
-		SSL_CTX_set_default_passwd_cb_userdata(fresh, ""); /* never ask the terminal */
-	if (!fresh || !SSL_CTX_set_min_proto_version(fresh, TLS1_2_VERSION) ||
-	    SSL_CTX_use_certificate_chain_file(fresh, settings->client_tls_cert_file) != 1 ||
-	    SSL_CTX_use_PrivateKey_file(fresh, settings->client_tls_key_file, SSL_FILETYPE_PEM) != 1 ||
-	    SSL_CTX_check_private_key(fresh) != 1) {
-		const char *reason = ERR_reason_error_string(ERR_peek_error());
-
-		ERR_clear_error();
-		SSL_CTX_free(fresh);
-		return error_set(
-			error, "http_tls could not use client_tls_cert_file \"%s\" with client_tls_key_file \"%s\": %s",
-			settings->client_tls_cert_file, settings->client_tls_key_file,
-			reason ? reason : "not readable");
-	}
-	SSL_CTX_free(tls);
-	tls = fresh;
-	return true;
-}
-
-void http_reconfigure(void)
-{
-	struct error error;
-
-	if (tls && !load_certificate(&error))
-		log_warning("%s; the previous certificate stays in use", error.text);
-}
-
-/* Takes "host:port" or "[host]:port". No host, or "*", is every IPv4 address. Returns getaddrinfo's verdict. */
+/* No host, or "*", is every IPv4 address. Returns getaddrinfo's verdict. */
 static int resolve(const char *endpoint, struct addrinfo **addresses)
 {
-	const char *colon = strrchr(endpoint, ':');
-	int bracket = *endpoint == '[';
 	char host[NI_MAXHOST];
+	const char *port = endpoint_split(endpoint, host, sizeof host);
 
-	snprintf(host, sizeof host, "%.*s", (int)(colon - endpoint) - 2 * bracket, endpoint + bracket);
-	return getaddrinfo(*host && strcmp(host, "*") != 0 ? host : "0.0.0.0", colon + 1,
+	return getaddrinfo(*host && strcmp(host, "*") != 0 ? host : "0.0.0.0", port,
 	                   &(struct addrinfo){.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, addresses);
 }
 
@@ -206,7 +169,7 @@ bool http_listen(struct event_base *base, struct evhttp *http, struct error *err
 {
 	const struct settings *settings = &proxy_config()->settings;
 
-	if ((settings->http_tls && !load_certificate(error)) || !open_listener(base, settings, error))
+	if (!open_listener(base, settings, error))
 		return false;
 	accept_timer = evtimer_new(base, accept_again, NULL);
 	if (!accept_timer || !evhttp_bind_listener(http, listener)) {
@@ -215,7 +178,7 @@ bool http_listen(struct event_base *base, struct evhttp *http, struct error *err
 	}
 	evconnlistener_set_error_cb(listener, on_accept_error);
 	evhttp_set_bevcb(http, on_accept, NULL);
-	log_info("serving %s on %s", tls ? "HTTPS" : "HTTP", settings->http_listen);
+	log_info("serving %s on %s", settings->http_tls ? "HTTPS" : "HTTP", settings->http_listen);
 	return true;
 }
 
@@ -226,6 +189,4 @@ void http_unlisten(void)
 	if (accept_timer)
 		event_free(accept_timer);
 	accept_timer = NULL;
-	SSL_CTX_free(tls);
-	tls = NULL;
 }

@@ -51,12 +51,10 @@ static int connect_tcp(const char *host, const char *port, struct error *error)
 
 static int connect_http(const char *endpoint, struct error *error)
 {
-	const char *colon = strrchr(endpoint, ':');
-	int bracket = *endpoint == '[';
 	char host[NI_MAXHOST];
+	const char *port = endpoint_split(endpoint, host, sizeof(host));
 
-	snprintf(host, sizeof(host), "%.*s", (int)(colon - endpoint) - 2 * bracket, endpoint + bracket);
-	return connect_tcp(host, colon + 1, error);
+	return connect_tcp(host, port, error);
 }
 
 static int connect_pooler(const struct settings *settings, struct error *error)

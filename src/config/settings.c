@@ -2,6 +2,7 @@
 
 #include "config/value.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,4 +56,13 @@ bool name_list_has(const char *list, const char *name)
 bool name_list_has_nocase(const char *list, const char *name)
 {
 	return list_has(list, name, strncasecmp);
+}
+
+const char *endpoint_split(const char *endpoint, char *host, size_t size)
+{
+	const char *colon = strrchr(endpoint, ':');
+	int bracket = *endpoint == '[' && colon[-1] == ']';
+
+	snprintf(host, size, "%.*s", (int)(colon - endpoint) - 2 * bracket, endpoint + bracket);
+	return colon + 1;
 }

@@ -13,11 +13,14 @@
 #include <string.h>
 #include <strings.h>
 
+#define NO_CONTEXT "could not create a TLS context: out of memory"
+
 static const unsigned char alpn[] = "\012postgresql";
 
 struct tls_contexts {
 	atomic_uint refs;
 	SSL_CTX *accepting, *connecting; /* NULL where sslmode is `disable` */
+	SSL_CTX *http;                   /* NULL without http_tls */
 	bool check_host;
 	unsigned char server_digest[SHA256_DIGEST_LENGTH];
 };
@@ -162,7 +165,7 @@ static bool set_identity(SSL_CTX *ctx, const struct side *side, struct error *er
 static bool set_common(SSL_CTX *ctx, const struct side *side, struct error *error)
 {
 	if (!ctx)
-		return error_set(error, "could not create a TLS context: out of memory");
+		return error_set(error, NO_CONTEXT);
 	/* The protocol frames its own messages, so a missing close_notify hides nothing. */
 	SSL_CTX_set_options(ctx, SSL_OP_NO_TICKET | SSL_OP_NO_RENEGOTIATION | SSL_OP_NO_COMPRESSION |
 	                                 SSL_OP_IGNORE_UNEXPECTED_EOF | SSL_OP_CIPHER_SERVER_PREFERENCE);
@@ -221,6 +224,16 @@ static bool set_up_accepting(SSL_CTX *ctx, const struct settings *settings, stru
 		SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER, accept_any_certificate);
 	}
 	return true;
+}
+
+/* Only the certificate is shared with the pooler's own port: browsers know neither its ALPN name nor its authorities.
+ */
+static bool set_up_http(SSL_CTX *ctx, const struct side *side, struct error *error)
+{
+	if (!ctx)
+		return error_set(error, NO_CONTEXT);
+	SSL_CTX_set_min_proto_version(ctx, TLS1_2_VERSION);
+	return set_identity(ctx, side, error);
 }
 
 /* Like libpq, finds an address in the common name of a certificate that has no alternative names. */
@@ -301,6 +314,11 @@ static bool set_up(struct tls_contexts *contexts, const struct settings *setting
 		if (!set_up_accepting(contexts->accepting, settings, error))
 			return false;
 	}
+	if (settings->http_tls) {
+		contexts->http = SSL_CTX_new(TLS_server_method());
+		if (!set_up_http(contexts->http, &SIDE(settings, client), error))
+			return false;
+	}
 	if (server.mode == SSLMODE_DISABLE)
 		return true;
 	contexts->check_host = server.mode == SSLMODE_VERIFY_FULL;
@@ -339,6 +357,7 @@ void tls_contexts_drop(struct tls_contexts *contexts)
 		return;
 	SSL_CTX_free(contexts->accepting);
 	SSL_CTX_free(contexts->connecting);
+	SSL_CTX_free(contexts->http);
 	free(contexts);
 }
 
@@ -347,15 +366,25 @@ bool tls_contexts_same_for_servers(const struct tls_contexts *a, const struct tl
 	return !memcmp(a->server_digest, b->server_digest, sizeof a->server_digest);
 }
 
-SSL *tls_new_accepting(const struct tls_contexts *contexts)
+static SSL *new_accepting(SSL_CTX *ctx)
 {
-	SSL *ssl = contexts->accepting ? SSL_new(contexts->accepting) : NULL;
+	SSL *ssl = ctx ? SSL_new(ctx) : NULL;
 
 	if (ssl)
 		SSL_set_accept_state(ssl);
 	else
 		ERR_clear_error();
 	return ssl;
+}
+
+SSL *tls_new_accepting(const struct tls_contexts *contexts)
+{
+	return new_accepting(contexts->accepting);
+}
+
+SSL *tls_new_http(const struct tls_contexts *contexts)
+{
+	return new_accepting(contexts->http);
 }
 
 static bool name_peer(SSL *ssl, const char *host, bool check)
