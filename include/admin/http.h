@@ -1,7 +1,6 @@
 /* http.h: the HTTP front end. Threads: the control thread. */
 #pragma once
 
-#include "base/buf.h"
 #include "base/error.h"
 
 struct event_base;
@@ -19,16 +18,3 @@ bool http_listen(struct event_base *base, struct evhttp *http, struct error *err
 bool http_connection_used(struct evhttp_connection *connection);
 /* Call after evhttp_free. */
 void http_unlisten(void);
-
-/* metrics.c: Prometheus' text format. Call from tally_collect's callback. */
-void metrics_write(struct buf *out, bool with_query_text);
-/* The part that metrics_queries.c writes. */
-void metrics_write_queries(struct buf *out, bool with_query_text);
-
-/* page.c: the files of the page. */
-
-struct page_file {
-	const char *path, *content_type, *text;
-};
-
-const struct page_file *page_find(const char *path);

@@ -7,6 +7,7 @@
 #include <jansson.h>
 
 #include "base/buf.h"
+#include "base/clock.h"
 
 enum column_type { COLUMN_TEXT, COLUMN_INT4, COLUMN_INT8, COLUMN_NUMERIC };
 
@@ -33,6 +34,8 @@ void report_mean(struct report *report, uint64_t total, uint64_t count);
 /* Copies the text, replacing whatever is not valid UTF-8. NULL adds a NULL. */
 void report_text(struct report *report, const char *text);
 void report_printf(struct report *report, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* A moment, in microseconds since 1970, as local time. */
+void report_moment(struct report *report, usec_t wall);
 
 bool report_failed(const struct report *report);
 void report_free(struct report *report);

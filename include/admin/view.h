@@ -3,7 +3,6 @@
 
 #include "admin/command.h"
 #include "admin/report.h"
-#include "base/clock.h"
 #include "base/error.h"
 
 enum view_flags {
@@ -74,6 +73,3 @@ static inline bool showing_wants(const struct showing *showing, uint64_t fingerp
 {
 	return !showing->narrowed || showing->fingerprint == fingerprint;
 }
-
-/* Adds a moment, in microseconds since 1970, as local time. Any thread. */
-void report_moment(struct report *report, usec_t wall);

@@ -2,10 +2,12 @@
 
 #include <event2/event.h>
 
+#include "admin/answer.h"
 #include "admin/console.h"
 #include "admin/control.h"
 #include "admin/http.h"
 #include "admin/traffic.h"
+#include "admin/wait.h"
 #include "base/log.h"
 #include "proxy/proxy.h"
 
@@ -49,8 +51,9 @@ bool admin_start(struct event_base *base, const struct admin_hooks *application,
 
 	hooks = *application;
 	period_timer = event_new(base, -1, EV_PERSIST, on_period, NULL);
-	if (!period_timer || !control_start(base, &hooks))
+	if (!period_timer || !waits_start(base))
 		return error_set(error, "out of memory");
+	control_start(&hooks);
 	traffic_start();
 	admin_reconfigure();
 	console_set_handler(&handler);
@@ -60,7 +63,7 @@ bool admin_start(struct event_base *base, const struct admin_hooks *application,
 void admin_stop(void)
 {
 	http_stop();
-	control_stop();
+	waits_stop();
 	traffic_stop();
 	if (period_timer)
 		event_free(period_timer);

@@ -2,11 +2,10 @@
 
 #include <strings.h>
 
+#include "admin/answer.h"
 #include "admin/control.h"
 #include "admin/view.h"
-#include "base/text.h"
-#include "proxy/client.h"
-#include "proxy/tally/report.h"
+#include "base/list.h"
 #include "wire/build.h"
 
 static const char usage[] = "\n\tSHOW HELP|CONFIG|DATABASES|POOLS|CLIENTS|SERVERS|USERS|VERSION"
@@ -50,61 +49,6 @@ static const struct driver_setting *driver_setting_find(const char *name)
 			return &driver_settings[i];
 	}
 	return NULL;
-}
-
-void answer_tag(struct console_request *request, const char *tag)
-{
-	if (!request) {
-		log_info("%s is complete", tag);
-		return;
-	}
-	build_text(&request->reply, 'C', tag);
-	if (request->reply.failed) {
-		buf_free(&request->reply);
-		build_error(&request->reply, "ERROR", SQLSTATE_POOLER, "out of memory");
-	}
-	console_reply(request);
-}
-
-void answer_error(struct console_request *request, const char *sqlstate, const char *format, ...)
-{
-	struct buf raw = {0};
-	char text[sizeof(struct error)];
-	va_list args;
-
-	va_start(args, format);
-	buf_vprintf(&raw, format, args);
-	va_end(args);
-	text_copy_utf8(text, sizeof text, buf_bytes(&raw), buf_len(&raw));
-	buf_free(&raw);
-	if (!request) {
-		log_info("%s", text);
-		return;
-	}
-	build_error(&request->reply, "ERROR", sqlstate ? sqlstate : SQLSTATE_POOLER, text);
-	console_reply(request);
-}
-
-void answer_invalid(struct console_request *request)
-{
-	enum { QUOTED_MAX = 900 };
-	size_t len = text_clip(request->text, strlen(request->text), QUOTED_MAX);
-
-	answer_error(request, NULL, "invalid command '%.*s', use SHOW HELP;", (int)len, request->text);
-}
-
-void answer_notice(struct console_request *request, const char *text)
-{
-	char valid[sizeof(struct error)];
-
-	text_copy_utf8(valid, sizeof valid, text, strlen(text));
-	build_error(&request->reply, "NOTICE", "00000", valid);
-}
-
-void console_after_collect(struct console_request *request, void (*then)(void *request))
-{
-	if (!tally_collect(then, request))
-		answer_error(request, NULL, "out of memory");
 }
 
 static void answer_report(struct console_request *request, const struct report *report)
@@ -165,7 +109,7 @@ static void run_show(struct console_request *request, const struct command *comm
 	if (stray_word || !(view || setting || is_help || is_fds))
 		answer_invalid(request);
 	else if (view && (view->flags & VIEW_COLLECTS))
-		console_after_collect(request, answer_view);
+		answer_after_collect(request, answer_view);
 	else if (view)
 		answer_view(request);
 	else if (setting)

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 
 #include "admin/http_auth.h"
+#include "admin/metrics.h"
+#include "admin/page.h"
 #include "admin/view.h"
 #include "base/list.h"
 #include "base/text.h"

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "admin/exposition.h"
-#include "admin/http.h"
+#include "admin/metrics.h"
 #include "admin/view.h"
 #include "base/list.h"
 #include "base/version.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "admin/exposition.h"
-#include "admin/http.h"
+#include "admin/metrics.h"
 #include "base/list.h"
 #include "base/text.h"
 #include "proxy/proxy.h"

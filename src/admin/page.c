@@ -1,4 +1,7 @@
-#include "admin/http.h"
+#include "admin/page.h"
+
+#include <string.h>
+
 #include "base/list.h"
 
 /* X(symbol, file in src/admin/page, path that it is served at, content type) */

@@ -100,6 +100,16 @@ void report_printf(struct report *report, const char *format, ...)
 	buf_free(&text);
 }
 
+void report_moment(struct report *report, usec_t wall)
+{
+	time_t seconds = wall / USEC_PER_SEC;
+	struct tm local;
+	char text[64];
+	bool known = localtime_r(&seconds, &local) && strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S %Z", &local);
+
+	report_text(report, known ? text : NULL);
+}
+
 bool report_failed(const struct report *report)
 {
 	return report->columns.failed || report->cells.failed || report->strings.failed;

@@ -63,13 +63,3 @@ bool view_build(const struct view *view, const struct selection *selection, stru
 	report_limit(report, selection->limit);
 	return !report_failed(report) || error_set(error, "out of memory");
 }
-
-void report_moment(struct report *report, usec_t wall)
-{
-	time_t seconds = wall / USEC_PER_SEC;
-	struct tm local;
-	char text[64];
-	bool known = localtime_r(&seconds, &local) && strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S %Z", &local);
-
-	report_text(report, known ? text : NULL);
-}
