@@ -26,6 +26,7 @@ struct sql_dialect {
 struct sql_dialect sql_dialect_of(const char *client_encoding, const char *standard_conforming_strings);
 /* The length of the character that starts `text`: at least 1 and at most len, which must not be 0. */
 size_t sql_char_length(struct sql_dialect dialect, const char *text, size_t len);
+size_t sql_char_count(struct sql_dialect dialect, const void *text, size_t len);
 
 static inline bool sql_has_ascii_trail_bytes(struct sql_dialect dialect)
 {

@@ -3,6 +3,14 @@
 
 #include "base/buf.h"
 
+#include <arpa/inet.h>
+
+static inline void store_u32(uint8_t *at, uint32_t value)
+{
+	value = htonl(value);
+	memcpy(at, &value, sizeof value);
+}
+
 static inline void put_u8(struct buf *out, uint8_t value)
 {
 	buf_add(out, &value, 1);
@@ -15,9 +23,7 @@ static inline void put_u16(struct buf *out, uint16_t value)
 
 static inline void put_u32(struct buf *out, uint32_t value)
 {
-	uint8_t bytes[] = {(uint8_t)(value >> 24), (uint8_t)(value >> 16), (uint8_t)(value >> 8), (uint8_t)value};
-
-	buf_add(out, bytes, 4);
+	buf_add(out, &(uint32_t){htonl(value)}, sizeof value);
 }
 
 /* Appends the text and its terminator. */

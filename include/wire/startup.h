@@ -4,7 +4,10 @@
 #include "base/buf.h"
 #include "wire/reader.h"
 
-enum { STARTUP_PACKET_MAX = 10000 /* as in PostgreSQL */, STARTUP_CANCEL_KEY_MAX = 256 };
+enum {
+	STARTUP_PACKET_MAX = 10000 /* PostgreSQL's figure, which there leaves out the length */,
+	STARTUP_CANCEL_KEY_MAX = 256
+};
 
 enum startup_kind {
 	STARTUP_PARTIAL,

@@ -137,8 +137,7 @@ void metrics_write_queries(struct buf *out, bool with_query_text)
 		out->failed = true;
 		return;
 	}
-	query_table_each(row, table)
-	{
+	query_table_each(row, table) {
 		rows[count++] = row;
 		queries += !query_row_is_overflow(row);
 	}

@@ -52,7 +52,8 @@ static void count_shards(struct worker *worker, void *counts)
 {
 	usec_t now = clock_now();
 
-	each_count(count, counts) count_shard(count, &count->pool->shards[worker->index], now);
+	each_count(count, counts)
+		count_shard(count, &count->pool->shards[worker->index], now);
 }
 
 static void add_pool(struct report *report, const struct pool_count *count)
@@ -85,7 +86,8 @@ void show_pools(struct showing *showing)
 	report_columns(report, COLUMN_TEXT, "pool_mode load_balance_hosts");
 	registry_each_database(list_pools, &counts);
 	workers_run(count_shards, &counts);
-	each_count(count, &counts) add_pool(report, count);
+	each_count(count, &counts)
+		add_pool(report, count);
 	report->cells.failed |= counts.failed;
 	buf_free(&counts);
 	report_sort(report, 1, false);

@@ -12,8 +12,7 @@ static void add_rows(struct showing *showing, row_adder *add)
 {
 	usec_t now = clock_read(CLOCK_REALTIME);
 
-	query_table_each(row, tally_table())
-	{
+	query_table_each(row, tally_table()) {
 		if (showing_wants(showing, row->label.fingerprint))
 			add(&showing->report, row, now);
 	}
@@ -32,6 +31,7 @@ static void add_breakdown_text(struct report *report, const struct breakdown *br
 
 	breakdown_format(breakdown, &text);
 	report_text(report, buf_string(&text));
+	report->strings.failed |= text.failed;
 	buf_free(&text);
 }
 
@@ -73,8 +73,7 @@ void show_query_totals(struct showing *showing)
 	uint64_t totals[QUERY_COUNTER_COUNT] = {0};
 	struct trend_point recent = {0};
 
-	query_table_each(row, table)
-	{
+	query_table_each(row, table) {
 		for (size_t i = 0; i < QUERY_COUNTER_COUNT; i++)
 			totals[i] += *query_counter(&row->counts, i);
 		for (unsigned age = 0; age < RECENT_MINUTES; age++) {

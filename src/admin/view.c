@@ -1,9 +1,9 @@
 #include "admin/view.h"
 
-#include <stdlib.h>
 #include <strings.h>
 
 #include "base/list.h"
+#include "config/value.h"
 
 #define VIEW_AS_ROW(name, flags, order_by) {#name, flags, order_by, show_##name},
 static const struct view views[] = {VIEWS(VIEW_AS_ROW)};
@@ -19,16 +19,13 @@ const struct view *view_find(const char *name)
 
 static bool narrow(const struct view *view, const char *text, struct showing *showing, struct error *error)
 {
-	enum { DIGITS = 16 };
-
 	if (!*text)
 		return !(view->flags & VIEW_ONE_QUERY) || error_set(error, "a fingerprint is required");
 	if (!(view->flags & VIEW_OF_QUERY))
 		return error_set(error, "%s takes no fingerprint", view->name);
-	if (strlen(text) != DIGITS || strspn(text, "0123456789abcdefABCDEF") != DIGITS)
+	if (!value_fingerprint(text, strlen(text), &showing->fingerprint))
 		return error_set(error, "a fingerprint is 16 hexadecimal digits");
 	showing->narrowed = true;
-	showing->fingerprint = strtoull(text, NULL, 16);
 	return true;
 }
 

@@ -1,10 +1,10 @@
 #include "auth/keys.h"
 
-#include "auth/secret.h"
 #include "wire/reader.h"
 
 #include <openssl/evp.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <stringprep.h>
 
 enum { CACHE_SETS = 1024, CACHE_WAYS = 4, INVENTED_SALT_SIZE = 16 };
@@ -121,7 +121,9 @@ static bool salt_password(const char *password, const struct scram_salt *salt, u
 	}
 	bool ok = PKCS5_PBKDF2_HMAC(password, (int)strlen(password), salt->bytes, (int)salt->len, (int)salt->iterations,
 	                            EVP_sha256(), SHA256_SIZE, salted);
-	secret_free(prepared);
+	if (prepared)
+		crypto_wipe(prepared, strlen(prepared));
+	free(prepared);
 	return ok;
 }
 

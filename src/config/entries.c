@@ -83,7 +83,7 @@ static char *take_value(char **cursor)
 	return value;
 }
 
-/* Text that is not a known key is never repeated in an error: it may be part of a password. */
+/* Text that does not stand before "=" is not repeated in an error: it may be the rest of a password. */
 static bool read_pair(struct draft *draft, char **cursor, unsigned scope, struct fields *fields)
 {
 	char *name = *cursor;

@@ -8,13 +8,9 @@ enum { NUMBER_MAX = 64, DIGITS_MAX = 36 };
 
 static uint32_t width_of(const char *text, size_t len, struct sql_dialect dialect)
 {
-	uint32_t width = 0;
-
 	while (len && text[len - 1] == ' ')
 		len--;
-	for (size_t at = 0; at < len; width++)
-		at += sql_char_length(dialect, text + at, len - at);
-	return width;
+	return (uint32_t)sql_char_count(dialect, text, len);
 }
 
 static double magnitude_of(const char *text, size_t len)

@@ -83,3 +83,12 @@ size_t sql_char_length(struct sql_dialect dialect, const char *text, size_t len)
 		n++;
 	return n;
 }
+
+size_t sql_char_count(struct sql_dialect dialect, const void *text, size_t len)
+{
+	size_t count = 0;
+
+	for (size_t at = 0; at < len; count++)
+		at += sql_char_length(dialect, (const char *)text + at, len - at);
+	return count;
+}

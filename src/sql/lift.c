@@ -1,5 +1,7 @@
 #include "sql/lift.h"
 
+#include "wire/build.h"
+
 enum type { TYPE_INFERRED = 0, TYPE_INT8 = 20, TYPE_INT4 = 23, TYPE_BIT = 1560, TYPE_NUMERIC = 1700 };
 
 static bool is_lifted(struct sql_plan_hole hole)
@@ -101,20 +103,14 @@ static bool add_value(const struct sql_lift *lift, uint32_t hole, struct buf *va
 	return true;
 }
 
-static void store_u32(uint8_t *at, size_t value)
-{
-	for (int i = 0; i < 4; i++)
-		at[i] = (uint8_t)(value >> (24 - 8 * i));
-}
-
 static bool add_parameter(const struct sql_lift *lift, uint32_t hole, struct buf *values)
 {
 	size_t mark = buf_len(values);
 
-	buf_add(values, &(uint32_t){0}, 4);
+	put_u32(values, 0);
 	if (!add_value(lift, hole, values) || values->failed)
 		return false;
-	store_u32(buf_bytes(values) + mark, buf_len(values) - mark - 4);
+	store_u32(buf_bytes(values) + mark, (uint32_t)(buf_len(values) - mark - 4));
 	return true;
 }
 
@@ -187,21 +183,17 @@ static void write_hole(struct writer *w, uint32_t hole)
 void sql_lift_statement(const struct sql_lift *lift, struct buf *body)
 {
 	struct writer w = {lift, body, 0, 0};
-	uint8_t number[4];
 
 	for (uint32_t hole = 0; hole < lift->plan->holes; hole++) {
 		copy_until(&w, start_of(lift, hole));
 		write_hole(&w, hole);
 	}
 	copy_until(&w, lift->len);
-	store_u32(number, w.parameters);
-	buf_add(body, number + 1, 3); /* the terminator, and a count of two bytes */
-	for (uint32_t hole = 0; hole < lift->plan->holes; hole++) {
-		if (is_lifted(lift->plan->hole[hole])) {
-			store_u32(number, type_of(lift, hole));
-			buf_add(body, number, 4);
-		}
-	}
+	put_u8(body, 0);
+	put_u16(body, (uint16_t)w.parameters);
+	for (uint32_t hole = 0; hole < lift->plan->holes; hole++)
+		if (is_lifted(lift->plan->hole[hole]))
+			put_u32(body, type_of(lift, hole));
 }
 
 bool sql_lift_reads_clock(const struct sql_lift *lift)
@@ -221,15 +213,6 @@ uint32_t sql_lift_hole(const struct sql_plan *plan, unsigned long number)
 	return hole;
 }
 
-static size_t count_characters(struct sql_dialect dialect, const void *text, size_t len)
-{
-	size_t count = 0;
-
-	for (size_t at = 0; at < len; count++)
-		at += sql_char_length(dialect, (const char *)text + at, len - at);
-	return count;
-}
-
 size_t sql_lift_parameter_position(const struct sql_lift *lift, unsigned long number)
 {
 	uint32_t hole = sql_lift_hole(lift->plan, number);
@@ -238,13 +221,13 @@ size_t sql_lift_parameter_position(const struct sql_lift *lift, unsigned long nu
 		return 0;
 
 	bool typed = lift->plan->hole[hole].fill == SQL_FILL_TYPED;
-	return count_characters(lift->dialect, lift->text, typed ? lift->spans[hole].start : start_of(lift, hole)) + 1;
+	return sql_char_count(lift->dialect, lift->text, typed ? lift->spans[hole].start : start_of(lift, hole)) + 1;
 }
 
 /* How many characters were written since the last call. */
 static size_t take_written(struct writer *w)
 {
-	size_t count = count_characters(w->lift->dialect, buf_bytes(w->out), buf_len(w->out));
+	size_t count = sql_char_count(w->lift->dialect, buf_bytes(w->out), buf_len(w->out));
 
 	buf_clear(w->out);
 	return count;
@@ -258,7 +241,7 @@ size_t sql_lift_original_position(const struct sql_lift *lift, size_t position)
 	/* `position` counts from the place in the statement that answers to w.from. */
 	for (uint32_t hole = 0; hole < lift->plan->holes; hole++) {
 		size_t start = start_of(lift, hole);
-		size_t plain = count_characters(lift->dialect, lift->text + w.from, start - w.from);
+		size_t plain = sql_char_count(lift->dialect, lift->text + w.from, start - w.from);
 
 		if (position <= plain)
 			break;
@@ -275,5 +258,5 @@ size_t sql_lift_original_position(const struct sql_lift *lift, size_t position)
 		position -= written;
 	}
 	buf_free(&piece);
-	return count_characters(lift->dialect, lift->text, w.from) + position;
+	return sql_char_count(lift->dialect, lift->text, w.from) + position;
 }

@@ -75,8 +75,7 @@ void stats_file_encode(const struct query_table *table, struct buf *out)
 	put_u64(out, (uint64_t)table->since);
 	put_u64(out, table->evicted);
 	put_u32(out, (uint32_t)query_table_size(table));
-	query_table_each(row, table)
-	{
+	query_table_each(row, table) {
 		put_string(out, row->label.database);
 		put_string(out, row->label.user);
 		put_u64(out, row->label.fingerprint);

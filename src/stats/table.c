@@ -145,8 +145,7 @@ static bool mostly_overflow(const struct query_table *table)
 	size_t overflow_rows = 0;
 	size_t others = 0;
 
-	query_table_each(row, table)
-	{
+	query_table_each(row, table) {
 		overflow_rows += query_row_is_overflow(row) && !is_last_resort(row);
 		others += !query_row_is_overflow(row);
 	}

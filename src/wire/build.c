@@ -1,7 +1,5 @@
 #include "wire/build.h"
 
-#include <arpa/inet.h>
-
 size_t message_begin(struct buf *out, uint8_t type)
 {
 	if (type)
@@ -14,11 +12,8 @@ size_t message_begin(struct buf *out, uint8_t type)
 
 void message_end(struct buf *out, size_t mark)
 {
-	if (out->failed)
-		return;
-
-	uint32_t len = htonl((uint32_t)(buf_len(out) - mark));
-	memcpy(buf_bytes(out) + mark, &len, sizeof len);
+	if (!out->failed)
+		store_u32(buf_bytes(out) + mark, (uint32_t)(buf_len(out) - mark));
 }
 
 void build_empty(struct buf *out, uint8_t type)

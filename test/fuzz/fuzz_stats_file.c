@@ -10,8 +10,7 @@ static void report(const struct query_table *table)
 {
 	struct coarse_histogram latency = {0};
 
-	query_table_each(row, table)
-	{
+	query_table_each(row, table) {
 		query_counts_percentile(&row->counts, 99);
 		trend_recent(&row->trend, NOW);
 		coarse_histogram_fold(&latency, &row->counts.latency, row->counts.total_time);

@@ -25,7 +25,8 @@ static uint64_t total_calls(const struct query_table *table)
 {
 	uint64_t calls = 0;
 
-	query_table_each(row, table) calls += row->counts.calls;
+	query_table_each(row, table)
+		calls += row->counts.calls;
 	return calls;
 }
 
