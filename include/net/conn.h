@@ -35,6 +35,7 @@ struct conn {
 	struct buf in, out;
 	struct list dirty;
 	struct task again;
+	struct task impatient; /* ends conn_gather */
 	int fd;               /* -1 when closed */
 	bool borrowed : 1;    /* `in` points into the loop's scratch space */
 	bool paused : 1;      /* the owner wants no input */
@@ -44,6 +45,7 @@ struct conn {
 	bool handshaking : 1; /* waiting for TLS */
 	bool ended : 1;       /* nothing more will be read */
 	bool broken : 1;      /* nothing more can be written */
+	bool gathering : 1;   /* the socket's low-water mark is raised */
 	bool finishing : 1;   /* shut the write side once the output is written */
 	uint16_t openings;    /* tells one socket from the next */
 	struct event *writable;
@@ -72,6 +74,8 @@ void conn_finish(struct conn *conn);
 /* While paused the socket is not read, so `in` stays where it is once the running callback has returned. */
 void conn_pause(struct conn *conn);
 void conn_unpause(struct conn *conn);
+/* Lets so many bytes gather in a TCP socket before it is read again, for a millisecond at most. 0 ends that. */
+void conn_gather(struct conn *conn, size_t bytes);
 /* Moves `in` out of the loop's scratch space now, for a reader that outlasts the callback. */
 bool conn_keep_input(struct conn *conn);
 /* Use conn_write. */

@@ -18,6 +18,7 @@ struct server;
 struct batch {
 	uint32_t capacity, count, turn;
 	usec_t sent;
+	size_t replied; /* bytes from the server in this turn; while its input is handled, those too */
 	size_t unread; /* while the server is paused: the rider's output, which has been this long since `stuck` */
 	usec_t stuck;
 	struct client *riders[]; /* NULL for one that has left */
@@ -28,6 +29,9 @@ struct batch {
 bool batch_start(struct server *server);
 /* The entry that ends a rider's turn has left the exchange. */
 void batch_next(struct server *server);
+/* Called before and after the input of a server that is batched. */
+void batch_input_begins(struct server *server);
+void batch_input_ends(struct server *server);
 void batch_leave(struct client *rider);
 /* Stops reading the server if the rider has all the unread output that is kept for it. */
 void batch_limit_output(struct client *rider);

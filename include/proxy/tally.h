@@ -76,6 +76,9 @@ bool shape_batchable(const struct shape *shape);
 #define SHAPE_STALL (50 * USEC_PER_MSEC)
 /* It has done so: not batchable until it has earned that again. */
 void shape_stalled(struct shape *shape);
+/* The fewest bytes that a server has sent for the shape in a batch; 0 if it is not known. */
+size_t shape_least_reply(const struct shape *shape);
+void shape_replied(struct shape *shape, size_t bytes);
 
 /* The client binds a portal to a statement of this shape, or closes it (NULL). */
 void tally_bind(struct client *client, const char *portal, struct shape *shape);

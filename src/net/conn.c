@@ -294,12 +294,32 @@ void conn_write_long(struct conn *conn, const void *bytes, size_t len)
 		buf_add(conn_output(conn), (const uint8_t *)bytes + sent, len - sent);
 }
 
+void conn_gather(struct conn *conn, size_t bytes)
+{
+	int mark = bytes ? (int)(bytes < CONN_SCRATCH ? bytes : CONN_SCRATCH) : 1;
+
+	if ((!bytes && !conn->gathering) || setsockopt(conn->fd, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark) != 0)
+		return;
+	conn->gathering = bytes;
+	if (bytes)
+		loop_defer_later(this_loop, &conn->impatient);
+	else
+		list_remove(&conn->impatient.link);
+}
+
+static void on_impatient(struct task *task)
+{
+	conn_gather(container_of(task, struct conn, impatient), 0);
+}
+
 void conn_init(struct conn *conn, const struct conn_ops *ops)
 {
 	conn->ops = ops;
 	conn->fd = -1;
 	conn->again.run = on_again;
+	conn->impatient.run = on_impatient;
 	list_init(&conn->dirty);
+	list_init(&conn->impatient.link);
 	list_init(&conn->again.link);
 }
 
@@ -311,6 +331,7 @@ bool conn_attach(struct conn *conn)
 
 void conn_detach(struct conn *conn)
 {
+	conn_gather(conn, 0);
 	event_del(&conn->readable);
 	if (conn->writable)
 		event_free(conn->writable);

@@ -7,6 +7,7 @@
 
 enum {
 	REQUEST_MAX = 16 * 1024,
+	GATHER_MIN = 3, /* replies that are worth the system calls for letting them gather */
 	RIDER_OUTPUT_MAX = 16 * 1024 * 1024,
 };
 /* How long a rider that is past RIDER_OUTPUT_MAX may read nothing. */
@@ -135,6 +136,7 @@ bool batch_start(struct server *server)
 
 	struct batch *batch = server->batch;
 	batch->count = batch->turn = 0;
+	batch->replied = 0;
 	batch->sent = worker_now();
 	while (batch->count < depth && shard->waiter_count) {
 		struct client *client = client_of_waiter(shard_first_waiter(shard));
@@ -176,13 +178,37 @@ void batch_next(struct server *server)
 
 	struct client *rider = batch->riders[batch->turn];
 	if (rider) {
+		shape_replied(rider->tally.current, batch->replied - buf_len(&server->conn.in));
 		rider->query_start = rider->blocks || buf_len(&rider->conn.in) ? rider->query_start : 0;
 		alight(server, batch->turn);
 	}
+	batch->replied = buf_len(&server->conn.in);
 	batch->turn++;
 	begin_turn(server);
 	if (rider)
 		client_check_shutdown(rider);
+}
+
+void batch_input_begins(struct server *server)
+{
+	server->batch->replied += buf_len(&server->conn.in);
+}
+
+/* The server sends each reply by itself. Waking for each would cost more than the rest of the query does, so they
+ * gather until the last has probably begun. The server is busy until then in any case. */
+void batch_input_ends(struct server *server)
+{
+	struct batch *batch = server->batch;
+	size_t expected = 0, arrived = batch->replied;
+
+	batch->replied -= buf_len(&server->conn.in);
+	if (batch->count - batch->turn < GATHER_MIN || address_is_unix(&server->address)) {
+		conn_gather(&server->conn, 0);
+		return;
+	}
+	for (uint32_t place = batch->turn; place < batch->count - 1; place++)
+		expected += batch->riders[place] ? shape_least_reply(batch->riders[place]->tally.current) : 0;
+	conn_gather(&server->conn, expected > arrived ? expected - arrived + 1 : 0);
 }
 
 void batch_leave(struct client *rider)

@@ -320,6 +320,8 @@ void reply_input(struct conn *conn)
 	size_t arrived = buf_len(&conn->in);
 
 	server->request_time = worker_now();
+	if (server->batched)
+		batch_input_begins(server);
 	while (buf_len(&conn->in) && is_open(server)) {
 		if (server->passing)
 			stream_rest(server);
@@ -328,6 +330,10 @@ void reply_input(struct conn *conn)
 	}
 	if (!is_open(server))
 		return;
+	if (server->batched)
+		batch_input_ends(server);
+	else if (conn->gathering)
+		conn_gather(conn, 0);
 	server_settle(server);
 
 	struct client *client = server->client;

@@ -34,6 +34,7 @@ struct shape {
 	bool probed : 1;      /* `writes` is known */
 	bool writes : 1;
 	int16_t good_runs; /* fast and small, in a row */
+	uint16_t least_reply;
 	uint32_t typical;  /* microseconds, from the runs that could be timed alone; 0 if there was none */
 	struct list work;  /* in one of the lists of struct tally_state, while it has counts or awaits analysis */
 	struct identity *identity; /* held; NULL until analysed */

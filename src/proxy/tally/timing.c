@@ -24,6 +24,17 @@ void shape_stalled(struct shape *shape)
 		shape->good_runs = RUNS_TO_BATCH - RUNS_AFTER_STALL;
 }
 
+size_t shape_least_reply(const struct shape *shape)
+{
+	return shape ? shape->least_reply : 0;
+}
+
+void shape_replied(struct shape *shape, size_t bytes)
+{
+	if (shape && bytes <= (shape->least_reply ? shape->least_reply : UINT16_MAX))
+		shape->least_reply = (uint16_t)bytes;
+}
+
 /* The first run of a shape is often slow, on a cold server, and is not held against it. */
 static void judge_run(struct shape *shape, bool small, uint64_t time)
 {
