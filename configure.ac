@@ -69,7 +69,7 @@ AS_IF([test "$enable_coverage" = yes], [MODE_CFLAGS="$MODE_CFLAGS --coverage -fp
 
 dnl With no instrumentation, this is a release build.
 AS_IF([test -z "$MODE_CFLAGS"], [
-	MODE_CFLAGS="-fPIE -fstack-protector-strong -fstack-clash-protection"
+	MODE_CFLAGS="-fPIE -fno-plt -fstack-protector-strong -fstack-clash-protection"
 	MODE_LDFLAGS="-pie -Wl,-z,relro,-z,now,-z,noexecstack"
 	AS_CASE(["$CPPFLAGS $CFLAGS"], [*_FORTIFY_SOURCE*], [],
 		[MODE_CFLAGS="$MODE_CFLAGS -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2"])

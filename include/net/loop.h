@@ -21,17 +21,25 @@ struct mail {
 	void (*run)(struct mail *mail);
 };
 
+/* An eventfd or a timerfd, and the event that watches it. */
+struct waker {
+	struct event *event;
+	int fd;
+};
+
 struct loop {
 	struct event_base *base;
-	usec_t now;          /* read when the last socket or mail woke the loop; timer callbacks call loop_tick */
-	struct list tasks;   /* struct task */
-	struct list dirty;   /* connections with output to write */
-	struct list last;    /* struct task, run when nothing else is left in the pass */
-	struct list later;   /* struct task, run when the alarm goes off */
-	uint8_t *scratch;    /* what sockets are read into */
-	struct event *bell;  /* watches bell_fd */
-	struct event *alarm; /* watches alarm_fd, since libevent's own timers may be several milliseconds late */
-	int bell_fd, alarm_fd;
+	usec_t now;        /* read when the last socket or mail woke the loop; timer callbacks call loop_tick */
+	struct list tasks; /* struct task */
+	struct list dirty; /* connections with output to write */
+	struct list last;  /* struct task, run when nothing else is left in the pass */
+	struct list later; /* struct task, run when the alarm goes off */
+	uint8_t *scratch;  /* what sockets are read into */
+	struct waker bell;
+	/* libevent's own timers may be several milliseconds late, and while one is pending the kernel starts and stops
+	 * a timer for every wait. */
+	struct waker alarm, pulse;
+	struct task *repeated;
 	bool stopping;
 	_Alignas(64) struct mail *_Atomic inbox; /* newest first */
 };
@@ -65,6 +73,9 @@ static inline void loop_defer(struct loop *loop, struct task *task)
 
 /* Runs the task within a millisecond. Does nothing if it is already due. */
 void loop_defer_later(struct loop *loop, struct task *task);
+
+/* Runs the task at this interval, which is under a second, from now on. A loop has one such task. */
+bool loop_repeat(struct loop *loop, usec_t interval, struct task *task);
 
 /* For freeing what a running callback may still point to. */
 static inline void loop_defer_last(struct loop *loop, struct task *task)

@@ -29,7 +29,7 @@ struct worker {
 	struct list shards;          /* struct shard, by `link` */
 	struct list logins;          /* struct client, by `link`, oldest first, until they have a shard */
 	struct list lingering;       /* closed clients whose last bytes are still being written */
-	struct event *ticker;
+	struct task tick;
 	bool closing; /* the process is ending: nothing new is started */
 	struct worker_tally tally;
 #define AS_FIELD(name, help) counter_t name;

@@ -11,6 +11,26 @@
 
 _Thread_local struct loop *this_loop;
 
+static bool waker_open(struct waker *waker, struct loop *loop, int fd, event_callback_fn callback)
+{
+	waker->fd = fd;
+	waker->event = fd < 0 ? NULL : event_new(loop->base, fd, EV_READ | EV_PERSIST, callback, loop);
+	return waker->event && event_add(waker->event, NULL) == 0;
+}
+
+static void waker_close(struct waker *waker)
+{
+	if (waker->event)
+		event_free(waker->event);
+	if (waker->fd >= 0)
+		close(waker->fd);
+}
+
+static int open_timer(void)
+{
+	return timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+}
+
 static void run_mail(struct loop *loop)
 {
 	struct mail *newest = atomic_exchange(&loop->inbox, NULL);
@@ -49,7 +69,7 @@ void loop_post(struct loop *loop, struct mail *mail)
 		mail->next = newest;
 	while (!atomic_compare_exchange_weak(&loop->inbox, &newest, mail));
 	if (!newest)
-		eventfd_write(loop->bell_fd, 1);
+		eventfd_write(loop->bell.fd, 1);
 }
 
 static void on_alarm(evutil_socket_t fd, short what, void *arg)
@@ -71,8 +91,28 @@ void loop_defer_later(struct loop *loop, struct task *task)
 	if (!list_empty(&task->link))
 		return;
 	if (list_empty(&loop->later))
-		timerfd_settime(loop->alarm_fd, 0, &millisecond, NULL);
+		timerfd_settime(loop->alarm.fd, 0, &millisecond, NULL);
 	list_append(&loop->later, &task->link);
+}
+
+static void on_pulse(evutil_socket_t fd, short what, void *arg)
+{
+	struct loop *loop = arg;
+	eventfd_t expiries;
+
+	(void)what;
+	eventfd_read(fd, &expiries);
+	loop_tick(loop);
+	loop->repeated->run(loop->repeated);
+}
+
+bool loop_repeat(struct loop *loop, usec_t interval, struct task *task)
+{
+	struct timespec period = {.tv_nsec = interval * 1000};
+
+	loop->repeated = task;
+	return waker_open(&loop->pulse, loop, open_timer(), on_pulse) &&
+	       timerfd_settime(loop->pulse.fd, 0, &(struct itimerspec){period, period}, NULL) == 0;
 }
 
 static void run_task(struct list *link)
@@ -100,23 +140,20 @@ bool loop_init(struct loop *loop, struct error *error)
 {
 	struct event_config *config = event_config_new();
 
-	*loop = (struct loop){.bell_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), .now = clock_now()};
+	*loop = (struct loop){.bell.fd = -1, .alarm.fd = -1, .pulse.fd = -1, .now = clock_now()};
 	list_init(&loop->tasks);
 	list_init(&loop->dirty);
 	list_init(&loop->last);
 	list_init(&loop->later);
-	loop->alarm_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
 	if (config) {
-		event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK);
+		event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_NO_CACHE_TIME);
 		loop->base = event_base_new_with_config(config);
 		event_config_free(config);
 	}
 	loop->scratch = malloc(CONN_SCRATCH);
-	if (loop->base && loop->scratch && loop->bell_fd >= 0 && loop->alarm_fd >= 0) {
-		loop->bell = event_new(loop->base, loop->bell_fd, EV_READ | EV_PERSIST, on_bell, loop);
-		loop->alarm = event_new(loop->base, loop->alarm_fd, EV_READ | EV_PERSIST, on_alarm, loop);
-	}
-	if (loop->bell && loop->alarm && event_add(loop->bell, NULL) == 0 && event_add(loop->alarm, NULL) == 0)
+	if (loop->base && loop->scratch &&
+	    waker_open(&loop->bell, loop, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_bell) &&
+	    waker_open(&loop->alarm, loop, open_timer(), on_alarm))
 		return true;
 	error_set(error, "could not create an event loop: %s", strerror(errno));
 	loop_destroy(loop);
@@ -139,16 +176,11 @@ void loop_destroy(struct loop *loop)
 {
 	while (loop_settle(loop))
 		;
-	if (loop->alarm)
-		event_free(loop->alarm);
-	if (loop->bell)
-		event_free(loop->bell);
+	waker_close(&loop->pulse);
+	waker_close(&loop->alarm);
+	waker_close(&loop->bell);
 	if (loop->base)
 		event_base_free(loop->base);
-	if (loop->bell_fd >= 0)
-		close(loop->bell_fd);
-	if (loop->alarm_fd >= 0)
-		close(loop->alarm_fd);
 	free(loop->scratch);
 }
 

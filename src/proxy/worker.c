@@ -1,6 +1,5 @@
 #include "proxy/worker.h"
 
-#include <event2/event.h>
 #include <stdio.h>
 
 #include "net/tls.h"
@@ -51,11 +50,12 @@ void worker_close_all(struct worker *worker)
 		client_stop_lingering(client);
 }
 
-static void on_tick(evutil_socket_t fd, short what, void *arg)
+static void on_tick(struct task *task)
 {
-	(void)fd, (void)what;
-	worker_review(arg);
-	tally_worker_tick(arg);
+	struct worker *worker = container_of(task, struct worker, tick);
+
+	worker_review(worker);
+	tally_worker_tick(worker);
 }
 
 static void *run(void *arg)
@@ -83,8 +83,8 @@ bool worker_start(struct worker *worker, unsigned index, const struct config *co
 	list_init(&worker->shards);
 	list_init(&worker->logins);
 	list_init(&worker->lingering);
-	worker->ticker = event_new(worker->loop.base, -1, EV_PERSIST, on_tick, worker);
-	if (worker->ticker && event_add(worker->ticker, &(struct timeval){.tv_usec = WORKER_TICK}) == 0 &&
+	worker->tick.run = on_tick;
+	if (loop_repeat(&worker->loop, WORKER_TICK, &worker->tick) &&
 	    pthread_create(&worker->thread, NULL, run, worker) == 0)
 		return true;
 	worker_destroy(worker);
@@ -107,8 +107,6 @@ void worker_stop(struct worker *worker)
 
 void worker_destroy(struct worker *worker)
 {
-	if (worker->ticker)
-		event_free(worker->ticker);
 	this_worker = worker;
 	loop_destroy(&worker->loop);
 	this_worker = NULL;
