@@ -9,8 +9,9 @@
 #define OLDER_BY (2 * USEC_PER_MSEC)
 /* So it is whatever the queues' lengths, if it has waited this much longer. Less may be a worker that lost its core. */
 #define MUCH_OLDER_BY (25 * USEC_PER_MSEC)
-/* In a full pool, a server that has been idle for less is about to be needed where it is. */
+/* See keep_idle. The second applies where the other worker has as many servers already. */
 #define KEEP_IDLE (2 * USEC_PER_MSEC)
+#define KEEP_IDLE_SHARE (8 * USEC_PER_MSEC)
 /* A busy shard reads the others' cache lines no more often than this. */
 #define LOOK_INTERVAL (250)
 
@@ -123,6 +124,16 @@ void share_with_older(struct shard *shard)
 		give(shard, server, to);
 }
 
+/* In a full pool, a server that has been idle for less is about to be needed where it is. */
+static usec_t keep_idle(const struct shard *shard, const struct shard *other)
+{
+	int servers = other->shown.servers + other->shown.arriving;
+
+	if (!servers)
+		return 0;
+	return servers < shard->server_count ? KEEP_IDLE : KEEP_IDLE_SHARE;
+}
+
 void share_surplus(struct shard *shard)
 {
 	uint64_t askers = shard->shown.askers ? atomic_exchange(&shard->shown.askers, 0) : 0;
@@ -133,7 +144,7 @@ void share_surplus(struct shard *shard)
 
 		if (!server)
 			break;
-		if (to->shown.servers && worker_now() - server->request_time < KEEP_IDLE && supply_exhausted(shard)) {
+		if (supply_exhausted(shard) && worker_now() - server->request_time < keep_idle(shard, to)) {
 			loop_defer_later(this_loop, &shard->reminder);
 			shard->shown.askers |= askers;
 			return;
