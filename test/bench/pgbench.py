@@ -58,8 +58,9 @@ class Traffic:
 
     def has_begun(self) -> bool:
         self._check()
-        logs = (self.dir / f"pgbench_log.{process.pid}" for process in self.processes)
-        return all(log.exists() and log.stat().st_size for log in logs)
+        # Each thread has a log, which it writes 4 kB at a time.
+        return all(any(log.stat().st_size for log in self.dir.glob(f"pgbench_log.{process.pid}*"))
+                   for process in self.processes)
 
     def finish(self) -> None:
         for process in self.processes:

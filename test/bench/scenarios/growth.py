@@ -36,7 +36,7 @@ def shapes(stage: Stage, count: int) -> Case:
     script.write_text(f"\\set turn :turn + 1\n\\set n (:turn * 64 + :client_id) % {count}\n"
                       "\\set i 1 + :n % 20\n\\set j 1 + :n / 20 % 20\n\\set k 1 + :n / 400\n"
                       "select a_:i, a_:j from wide where a_:k = 2;\n")
-    return Case(f"{count:,} shapes", Load(script, flags=("--define=turn=0",), warm_up=1))
+    return Case(f"{count:,} shapes", Load(script, flags=("--define=turn=0",), warm_up=2), transactions=19200)
 
 
 def size(stage: Stage, kilobytes: int) -> Case:

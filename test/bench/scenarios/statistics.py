@@ -9,7 +9,8 @@ BOUNDS = {"point": 1.03, "call": 1.03, "set": 1.03, "long": 1.03, "distinct": 1.
 
 
 def run(stage: Stage, findings: Findings) -> None:
-    duels = {f"{name}.sql": duel(stage, Load(workload(name)), PGTALLY, UNCOUNTED) for name in BOUNDS}
+    # Each shape of distinct.sql is analysed once, and its histogram grows to its size, during the warm-up.
+    duels = {f"{name}.sql": duel(stage, Load(workload(name), warm_up=2), PGTALLY, UNCOUNTED) for name in BOUNDS}
     duels["point.sql, 8 workers"] = duel(stage, POINT, *(r.but(r.label, workers=8) for r in (PGTALLY, UNCOUNTED)))
     ratios = findings.duels("Statistics on", "Off", duels)
     for name, ratio, bound in zip(duels, ratios, [*BOUNDS.values(), BOUNDS["point"]]):
