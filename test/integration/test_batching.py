@@ -10,16 +10,17 @@ from support.postgres import GATE
 from support.queries import counted, queries
 from support.system import wait_until
 
-# The pooler cannot see into a view. Reading row 0 waits at the gate, and every reading of a row is counted in `runs`.
+# The pooler cannot see into a view. Row 0 waits at the gate, row 100 is slow, and every reading is counted in `runs`.
 SCHEMA = f"""
 create sequence runs;
 create function visit(n int) returns int language plpgsql as $$ begin
     perform nextval('runs');
     if n = 0 then perform {GATE}; end if;
     if n = 7 then raise notice 'seven'; end if;
+    if n = 100 then perform pg_sleep(0.02); end if;
     return n;
 end $$;
-create view v as select n, visit(n) as echo from generate_series(-1, 99) n;
+create view v as select n, visit(n) as echo from generate_series(-1, 100) n;
 create view bulk as select generate_series(1, 40) as n, 'x'::text as filler;
 """
 ECHO = "select echo from v where n = {}"
@@ -334,6 +335,20 @@ def test_a_rewritten_query_whose_table_has_changed_runs_once(make_bus):
     assert [client.read_until("Z").rows for client in clients] == [
         [("1", "1", "new")], [("2",)], [("3", "3", "new")], [("4",)]]
     assert bus.runs() == 4 and counted(bus.pooler, "calls", "errors")["select * from w where n = $1"] == (2, 0)
+
+
+def test_replies_do_not_wait_for_a_query_that_stalls_behind_them(bus):
+    clients = bus.clients(6)
+    bus.earn(ECHO)
+    assert bus.depart(*[(client, ECHO, 1) for client in clients]) == 6  # shows the pooler how much to expect
+    assert [answer(client) for client in clients] == [1] * 6
+    bus.earn(ECHO)
+    values = [1, 100, 0, 2, 3, 4]
+    with bus.db.gate():
+        assert bus.depart(*[(client, ECHO, n) for client, n in zip(clients, values)]) == 6
+        assert [answer(client) for client in clients[:2]] == values[:2]
+    assert [answer(client) for client in clients[2:]] == values[2:]
+    assert bus.ask(bus.holder, ECHO, 500).rows == []
 
 
 def test_a_shape_that_stalls_is_charged_for_it_and_no_longer_batched(make_bus):
