@@ -8,7 +8,7 @@
 #undef HASH_KEYCMP
 #define HASH_KEYCMP(a, b, len) (!crypto_equal((a), (b), (len)))
 
-enum { HOP_BYTE = 7, HOP_MASK = 3, TAIL_SIZE = CANCEL_LONG_KEY_SIZE - CANCEL_KEY_SIZE };
+enum { HOP_BYTE = 7, HOP_MASK = 3, TAIL_SIZE = CANCEL_LONG_KEY_SIZE - CANCEL_KEY_SIZE, KEYS_DRAWN = 64 };
 
 /* Guards the table. A client leaves it, on its own worker, before it is freed. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -38,9 +38,23 @@ static bool make_tail(const uint8_t *start, uint8_t tail[SHA256_SIZE])
 	return crypto_private_digest(start, CANCEL_KEY_SIZE, "cancel key", tail);
 }
 
+/* Asking for random bytes costs a quarter of the instructions of a login, however few they are. */
+static bool take_random(uint8_t *key)
+{
+	static _Thread_local uint8_t drawn[KEYS_DRAWN][CANCEL_KEY_SIZE];
+	static _Thread_local size_t left;
+
+	if (!left && !crypto_random(drawn, sizeof drawn))
+		return false;
+	left = (left ? left : KEYS_DRAWN) - 1;
+	memcpy(key, drawn[left], CANCEL_KEY_SIZE);
+	crypto_wipe(drawn[left], CANCEL_KEY_SIZE);
+	return true;
+}
+
 static bool draw_key(uint8_t *key, int peer_id)
 {
-	if (!crypto_random(key, CANCEL_KEY_SIZE))
+	if (!take_random(key))
 		return false;
 	key[0] &= INT8_MAX;
 	if (peer_id) {

@@ -45,6 +45,8 @@ static bool take_values(const struct params **holder, const struct params *value
 	const struct params *base = NULL;
 	bool ok = true;
 
+	if (!values)
+		return true;
 	params_assign(&base, *holder);
 	for (struct param p = {0}; params_next(base, &p);) {
 		const char *value = params_get(values, p.name);
