@@ -35,7 +35,8 @@ COMMANDS = ["", "begin", "begin", "commit", "commit", "rollback", "rollback", "s
             "copy (select n from t order by n) to stdout", "show application_name", "show timezone",
             "set application_name = 'one'", "set timezone = 'Asia/Tokyo'", "set local application_name = 'two'",
             "reset all", "deallocate all"]
-SESSION_COMMANDS = ["deallocate a", "discard all", "set work_mem = '5MB'", "show work_mem"]
+SESSION_COMMANDS = ["deallocate a", "discard all", "set work_mem = '5MB'", "reset work_mem", "show work_mem",
+                    "prepare q as select 'own'", "execute q", "deallocate q"]
 
 
 class Conversation:
@@ -87,6 +88,15 @@ class Conversation:
         sql = self.choice(QUERIES[:4])
         return [m.query(sql.format(self.number())) for _ in range(6)]
 
+    def hot_statements(self):
+        """More statements than a small cache holds, in batches that follow each other and often fail half way."""
+        names = ["h1", "h2", "h3", "h4"]
+        sql = "select 100 / n as {} from generate_series($1, $1) n"  # fails at Execute under any kind of plan
+        messages = [m.close_statement(name) + m.parse(sql.format(name), name, [23]) for name in names]
+        for _ in range(6):
+            messages += [m.sync(), *(m.run_prepared(self.choice(names), [self.number()]) for _ in range(3))]
+        return messages + [m.sync()]
+
     def copy_in(self):
         sql = f"copy {self.choice(['t', 't', 't', 'v', 'missing'])} from stdin"
         data = [self.choice([m.copy_data(f"{self.number()}\n")] * 6 + [m.copy_data("bad\n"), m.flush()])
@@ -100,7 +110,8 @@ class Conversation:
         return [m.function_call(self.divide, [100, self.number()])]
 
     def turn(self):
-        parts = [self.batch] * 6 + [self.simple] * 4 + [self.hot_query, self.copy_in, self.function_call]
+        rare = [self.hot_query, self.hot_statements, self.copy_in, self.function_call]
+        parts = [self.batch] * 6 + [self.simple] * 4 + rare
         return [message for _ in range(self.choice([1, 1, 2, 4])) for message in self.choice(parts)()]
 
     def cuts(self, messages):
@@ -150,7 +161,8 @@ def disturb(stranger, rng):
     """Another client uses the same names and the same server."""
     name = rng.choice(NAMES)
     replies = stranger.exchange(
-        m.query(rng.choice(["select 1", "deallocate all", "set timezone = 'Europe/Paris'"])),
+        m.query(rng.choice(["select 1", "deallocate all", "set timezone = 'Europe/Paris'",
+                            "deallocate all; prepare q as select 'other', 0"])),
         m.close_statement(name), m.parse("select $1::int", name, [23]), m.run_prepared(name, [7]),
         m.sync(), count=2)
     assert not replies.errors and replies.rows[-1] == ("7",)

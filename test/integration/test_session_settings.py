@@ -304,10 +304,10 @@ def test_a_failed_change_of_name_gives_its_server_back(pooler, wire):
     assert [setting(client, "application_name") for client in (b, a)] == ["b", "a"]
 
 
-def test_a_batch_that_straddles_the_end_of_discard_all(pooler, wire):
+def test_the_sync_of_a_batch_behind_discard_all_reaches_the_server(pooler, wire):
     a, b = wire(pooler), wire(pooler)
-    assert a.exchange(m.query("discard all"), m.extended("select 1")).tags == ["DISCARD ALL"]
-    assert a.synced().rows == [("1",)]
+    batch = m.run_prepared("missing") + m.extended("select 1") + m.sync()
+    assert a.exchange(m.query("discard all"), batch, count=2).kinds == "CZEZ"
     assert b.value("select 2") == "2"
 
 
