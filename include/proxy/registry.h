@@ -1,6 +1,7 @@
 /* registry.h: the databases, users and pools in use, and the limits that all workers share.
  * Threads: any. One mutex guards the tables and the reserving of slots; no query ever takes it.
- * Lifetime: only the control thread frees a database or a pool (registry_sweep), once nothing holds it. */
+ * Lifetime: only the control thread frees a database or a pool (registry_sweep), once nothing holds it.
+ *           Every database named in the configuration is held. */
 #pragma once
 
 #include <pthread.h>
@@ -48,7 +49,7 @@ struct pool {
 		struct database *database;
 		struct user *user;
 	} key;
-	struct database *database; /* held */
+	struct database *database; /* outlasts its pools */
 	struct user *user;         /* held */
 	struct list in_database;
 	uint64_t id; /* never reused */
@@ -58,7 +59,7 @@ struct pool {
 	atomic_bool ever_worked;   /* a pool that never did is dropped as soon as it is unused */
 	_Atomic uint32_t failures; /* failed logins since the last that succeeded */
 
-	pthread_mutex_t lock; /* guards the next four; take no other lock under it */
+	pthread_mutex_t lock; /* guards the next four; only that of session/params.c may be taken under it */
 	struct login_failure failure;
 	struct pool_login login;
 	struct pool_dial dial;
@@ -72,8 +73,6 @@ struct pool {
 struct database *database_get(const char *name, bool automatic);
 struct user *user_get(const char *name);
 struct pool *pool_get(struct database *database, struct user *user);
-/* NULL if it is not in use. The result is held. Every database named in the configuration is always in use. */
-struct database *database_find(const char *name);
 /* These accept NULL. */
 void database_drop(struct database *database);
 void user_drop(struct user *user);

@@ -1,6 +1,6 @@
 /* server.h: one connection to PostgreSQL. Threads: the worker of its shard; an idle server may be given to another,
  * so nothing that an idle server holds may belong to a thread.
- * Lifetime: after server_close its memory lasts until the end of the loop's pass, or until the last server_drop. */
+ * Lifetime: after server_close its memory lasts until the end of the loop's pass, or of its last cancel. */
 #pragma once
 
 #include "proxy/client.h"
@@ -90,8 +90,6 @@ bool server_needs_check(const struct server *server);
 void server_log(const struct server *server, enum log_level level, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
-void server_hold(struct server *server);
-void server_drop(struct server *server);
 /* Between these two the server is held, stays on its worker and goes to no other client. */
 void server_cancel_begin(struct server *server);
 void server_cancel_done(struct server *server);

@@ -42,14 +42,7 @@ void console_reply(struct console_request *request)
 
 static void on_command(struct mail *mail)
 {
-	struct console_request *request = container_of(mail, struct console_request, mail);
-
-	if (handler) {
-		handler->command(request);
-		return;
-	}
-	request->close = true;
-	console_reply(request);
+	handler->command(container_of(mail, struct console_request, mail));
 }
 
 static void post_command(struct client *client, const struct request *query)
@@ -120,8 +113,7 @@ static void on_interruption(struct mail *mail)
 {
 	struct interruption *interruption = container_of(mail, struct interruption, mail);
 
-	if (handler)
-		handler->interrupted(interruption->client_id, interruption->left);
+	handler->interrupted(interruption->client_id, interruption->left);
 	free(interruption);
 }
 

@@ -60,28 +60,18 @@ static struct database *database_add_locked(const char *name, bool automatic)
 	return database;
 }
 
-static struct database *database_lookup(const char *name, bool create, bool automatic)
+struct database *database_get(const char *name, bool automatic)
 {
 	struct database *database;
 
 	registry_lock();
 	HASH_FIND_STR(databases, name, database);
-	if (!database && create)
+	if (!database)
 		database = database_add_locked(name, automatic);
 	if (database)
 		database->holds++;
 	registry_unlock();
 	return database;
-}
-
-struct database *database_get(const char *name, bool automatic)
-{
-	return database_lookup(name, true, automatic);
-}
-
-struct database *database_find(const char *name)
-{
-	return database_lookup(name, false, false);
 }
 
 void database_drop(struct database *database)

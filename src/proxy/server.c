@@ -65,7 +65,7 @@ static void server_free(struct task *task)
 	free(server);
 }
 
-void server_hold(struct server *server)
+static void server_hold(struct server *server)
 {
 	if (!server->holds++ && server->state == SERVER_CLOSED)
 		list_remove(&server->conn.again.link);
@@ -79,7 +79,7 @@ static void free_if_unheld(struct server *server)
 	loop_defer_last(this_loop, &server->conn.again);
 }
 
-void server_drop(struct server *server)
+static void server_drop(struct server *server)
 {
 	server->holds--;
 	free_if_unheld(server);

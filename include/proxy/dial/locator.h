@@ -21,7 +21,7 @@ struct locator {
 	struct dns_name *name;                  /* held; NULL for an address or a socket directory */
 	struct error error;                     /* why there was no endpoint at all */
 
-	struct lookup *lookup;
+	struct name_lookup *lookup;
 	struct endpoint literal;
 	struct dns_addresses addresses;
 	size_t count, next;

@@ -24,6 +24,12 @@ struct param {
 	const char *name, *value;
 };
 
+/* Either may be NULL, as the value of a setting that a set lacks. */
+static inline bool same_text(const char *a, const char *b)
+{
+	return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
 static inline struct sql_dialect params_dialect(const struct params *set)
 {
 	return set ? set->dialect : (struct sql_dialect){0};
@@ -43,5 +49,3 @@ bool params_set(const struct params **holder, const char *name, const char *valu
 const char *params_get(const struct params *set, const char *name);
 /* Walks a set: for (struct param p = {0}; params_next(set, &p);) */
 bool params_next(const struct params *set, struct param *cursor);
-/* How many sets exist in the process. */
-size_t params_interned(void);

@@ -57,11 +57,6 @@ static inline enum session_state session_mode(const struct server *server)
 	return server->shard->settings.session_state;
 }
 
-static inline bool same_text(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 #define session_count(name) atomic_fetch_add_explicit(&session_counters.name, 1, memory_order_relaxed)
 
 /* work.c */
@@ -71,7 +66,6 @@ void work_end(struct server *server);
 struct candidate *work_find(const struct session_work *work, const char *name);
 /* NULL, with the work marked as lost, if there is no room. */
 struct candidate *work_nominate(struct session_work *work, const char *name, enum candidate_kind kind);
-void work_forget_candidates(struct session_work *work);
 /* Records what a portal is bound to, or with a NULL text that it is of no interest. False without memory. */
 bool work_bind(struct session_work *work, const char *portal, const char *text);
 void work_see_reply(struct session_work *work, const struct message *message);
@@ -107,7 +101,6 @@ extern const char WIPE_SQL[];
 bool errand_restores(const struct errand *errand);
 /* Gives the linked server the client's settings, and blocks the client meanwhile. */
 void client_restore(struct client *client);
-void server_rename(struct server *server, const char *name);
 
 /* probe.c */
 /* Asks the server about its work and calls work_settle. False if there is nothing to ask. */

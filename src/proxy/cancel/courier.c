@@ -25,7 +25,6 @@ struct courier {
 };
 
 static _Thread_local struct list couriers;
-static _Thread_local bool stopping;
 
 static void destroy(struct task *task)
 {
@@ -143,7 +142,7 @@ static void take_parcel(struct courier *courier, const struct parcel *parcel)
 bool courier_send(const struct parcel *parcel)
 {
 	size_t size = strlen(parcel->host) + 1;
-	struct courier *courier = stopping ? NULL : calloc(1, sizeof *courier + size);
+	struct courier *courier = this_worker->closing ? NULL : calloc(1, sizeof *courier + size);
 
 	if (!courier)
 		return false;
@@ -166,7 +165,6 @@ bool courier_send(const struct parcel *parcel)
 
 void couriers_stop(void)
 {
-	stopping = true;
 	while (couriers.next && !list_empty(&couriers))
 		finish(container_of(couriers.next, struct courier, link), "pooler is shutting down");
 }

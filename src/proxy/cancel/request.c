@@ -24,7 +24,6 @@ struct journey {
 };
 
 static _Thread_local struct list journeys; /* that still have their sender */
-static _Thread_local bool stopped;
 
 static void let_sender_go(struct journey *journey, const char *reason)
 {
@@ -75,9 +74,7 @@ static void on_arrival(struct mail *mail)
 {
 	struct journey *journey = container_of(mail, struct journey, mail);
 
-	if (!this_worker) /* left in the mailbox after every worker has ended and let its senders go */
-		free_journey(journey);
-	else if (stopped)
+	if (this_worker->closing)
 		request_finish(&journey->request, "pooler is shutting down");
 	else if (journey->to_peer)
 		forward_to_peer(&journey->request);
@@ -153,9 +150,9 @@ void cancel_request(struct client *sender, const uint8_t *key, size_t len)
 		client_close(sender, "bad cancel key");
 		return;
 	}
-	journey = stopped ? NULL : calloc(1, sizeof *journey);
+	journey = this_worker->closing ? NULL : calloc(1, sizeof *journey);
 	if (!journey) {
-		client_close(sender, stopped ? "pooler is shutting down" : "out of memory");
+		client_close(sender, this_worker->closing ? "pooler is shutting down" : "out of memory");
 		return;
 	}
 	memcpy(journey->request.key.bytes, key, len);
@@ -173,7 +170,6 @@ void cancel_request(struct client *sender, const uint8_t *key, size_t len)
 
 void cancel_worker_stop(void)
 {
-	stopped = true;
 	couriers_stop();
 	peers_stop();
 	while (journeys.next && !list_empty(&journeys))

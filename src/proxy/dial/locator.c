@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* On the heap, since its mail may outlive the locator. */
-struct lookup {
+struct name_lookup {
 	struct dns_waiter waiter;
 	struct mail mail;
 	struct loop *home;
@@ -53,7 +53,7 @@ static void read_answer(struct locator *locator)
 
 static void on_answer(struct mail *mail)
 {
-	struct lookup *lookup = container_of(mail, struct lookup, mail);
+	struct name_lookup *lookup = container_of(mail, struct name_lookup, mail);
 	struct locator *locator = lookup->owner;
 
 	free(lookup);
@@ -66,7 +66,7 @@ static void on_answer(struct mail *mail)
 
 static void post_answer(struct dns_waiter *waiter)
 {
-	struct lookup *lookup = container_of(waiter, struct lookup, waiter);
+	struct name_lookup *lookup = container_of(waiter, struct name_lookup, waiter);
 
 	loop_post(lookup->home, &lookup->mail);
 }
@@ -75,13 +75,13 @@ static bool locate_name(struct locator *locator, const char *host)
 {
 	locator->name = dns_hold(host);
 
-	struct lookup *lookup = locator->name ? malloc(sizeof *lookup) : NULL;
+	struct name_lookup *lookup = locator->name ? malloc(sizeof *lookup) : NULL;
 	if (!lookup) {
 		error_set(&locator->error, "out of memory");
 		return true;
 	}
-	*lookup =
-		(struct lookup){.waiter.wake = post_answer, .mail.run = on_answer, .home = this_loop, .owner = locator};
+	*lookup = (struct name_lookup){
+		.waiter.wake = post_answer, .mail.run = on_answer, .home = this_loop, .owner = locator};
 	if (!dns_ready(locator->name, &lookup->waiter)) {
 		locator->lookup = lookup;
 		return false;

@@ -55,7 +55,7 @@ static bool send_sql(struct server *server, struct buf *sql, struct errand *erra
 	return text != NULL;
 }
 
-void server_rename(struct server *server, const char *name)
+static void server_rename(struct server *server, const char *name)
 {
 	struct buf sql = {0};
 

@@ -144,9 +144,7 @@ static void draft_with(struct draft *draft, const struct params *base, struct pa
 
 bool params_set(const struct params **holder, const char *name, const char *value)
 {
-	const char *old = params_get(*holder, name);
-
-	if (old && value ? strcmp(old, value) == 0 : old == value)
+	if (same_text(params_get(*holder, name), value))
 		return true;
 
 	struct draft draft = {0};
@@ -185,12 +183,4 @@ const char *params_get(const struct params *set, const char *name)
 		if (strcasecmp(p.name, name) == 0)
 			return p.value;
 	return NULL;
-}
-
-size_t params_interned(void)
-{
-	pthread_mutex_lock(&table_lock);
-	size_t count = HASH_COUNT(table);
-	pthread_mutex_unlock(&table_lock);
-	return count;
 }

@@ -82,11 +82,6 @@ void restore_one(struct buf *sql, const char *name, const char *value)
 	restore_scoped(sql, name, value, false);
 }
 
-static bool same(const char *a, const char *b)
-{
-	return a && b ? strcmp(a, b) == 0 : a == b;
-}
-
 /* Calls `change` for each ordinary setting that differs, and returns how many do. */
 static size_t each_difference(struct buf *sql, const struct params *from, const struct params *to,
                               void (*change)(struct buf *sql, const char *name, const char *value))
@@ -101,8 +96,8 @@ static size_t each_difference(struct buf *sql, const struct params *from, const 
 		int order = has_old && has_new ? strcasecmp(old.name, new.name) : has_new - has_old;
 		struct param p = order < 0 ? (struct param){old.name, NULL} : new;
 
-		if ((order || !same(old.value, new.value)) && !same(p.name, ROLE) && !same(p.name, AUTHORIZATION) &&
-		    !same(p.name, TIMEOUT)) {
+		if ((order || !same_text(old.value, new.value)) && !same_text(p.name, ROLE) &&
+		    !same_text(p.name, AUTHORIZATION) && !same_text(p.name, TIMEOUT)) {
 			count++;
 			if (change)
 				change(sql, p.name, p.value);
@@ -118,7 +113,7 @@ static size_t each_difference(struct buf *sql, const struct params *from, const 
 static void change_setting(struct buf *sql, const char *name, const char *value)
 {
 	/* A DateStyle such as ISO keeps the field order in force, which would be the last client's. */
-	if (value && same(name, "datestyle") && !strchr(value, ','))
+	if (value && same_text(name, "datestyle") && !strchr(value, ','))
 		restore_one(sql, name, NULL);
 	restore_one(sql, name, value);
 }
@@ -134,12 +129,12 @@ static struct identity identity_of(const struct params *set)
 
 static void change_identity(struct buf *sql, struct identity from, struct identity to)
 {
-	bool authorization = !same(from.authorization, to.authorization);
+	bool authorization = !same_text(from.authorization, to.authorization);
 
 	if (authorization)
 		restore_one(sql, AUTHORIZATION, to.authorization);
 	/* A change of session authorization drops the role, also one that ALTER ROLE has made the default. */
-	if (!same(from.role, to.role) || (authorization && (to.role || !to.authorization)))
+	if (!same_text(from.role, to.role) || (authorization && (to.role || !to.authorization)))
 		restore_one(sql, ROLE, to.role);
 }
 
@@ -149,7 +144,7 @@ void restore_difference(struct buf *sql, const struct params *from, const struct
 	struct identity now = identity_of(from);
 
 	/* The last client's timeout must not cut the rest short. */
-	if (timeout && !same(timeout, params_get(to, TIMEOUT))) {
+	if (timeout && !same_text(timeout, params_get(to, TIMEOUT))) {
 		restore_one(sql, TIMEOUT, NULL);
 		timeout = NULL;
 	}
@@ -161,6 +156,6 @@ void restore_difference(struct buf *sql, const struct params *from, const struct
 		each_difference(sql, from, to, change_setting);
 	}
 	change_identity(sql, now, identity_of(to));
-	if (!same(timeout, params_get(to, TIMEOUT)))
+	if (!same_text(timeout, params_get(to, TIMEOUT)))
 		restore_one(sql, TIMEOUT, params_get(to, TIMEOUT));
 }

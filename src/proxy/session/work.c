@@ -24,7 +24,7 @@ struct session_work *work_begin(struct server *server)
 	return work;
 }
 
-void work_forget_candidates(struct session_work *work)
+static void forget_candidates(struct session_work *work)
 {
 	struct candidate *candidate = work->candidates;
 
@@ -41,7 +41,7 @@ void work_end(struct server *server)
 
 	if (!work)
 		return;
-	work_forget_candidates(work);
+	forget_candidates(work);
 	while (work->portals)
 		work_bind(work, work->portals->name, NULL);
 	for (struct list *node; (node = list_pop(&work->steps));)
