@@ -298,8 +298,9 @@ void conn_gather(struct conn *conn, size_t bytes)
 {
 	int mark = bytes ? (int)(bytes < CONN_SCRATCH ? bytes : CONN_SCRATCH) : 1;
 
-	if ((!bytes && !conn->gathering) || setsockopt(conn->fd, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark) != 0)
+	if (!bytes && !conn->gathering)
 		return;
+	setsockopt(conn->fd, SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
 	conn->gathering = bytes;
 	if (bytes)
 		loop_defer_later(this_loop, &conn->impatient);
