@@ -58,13 +58,17 @@ struct scram_server {
 	struct scram_exchange exchange;
 	struct scram_binding binding; /* set before the offer */
 	uint8_t proof[SHA256_SIZE];
+	bool plus;     /* the client chose the mechanism with channel binding */
+	bool prompted; /* its choice came without a first message */
 };
 
 /* Appends AuthenticationSASL, with -PLUS if there is a binding. */
 void scram_server_offer(const struct scram_server *server, struct buf *out);
-/* `body`: SASLInitialResponse. Appends AuthenticationSASLContinue. */
+/* `body`: SASLInitialResponse. Appends AuthenticationSASLContinue. If the client only chose a mechanism, that is empty,
+ * scram_server_challenged is false, and the SASLResponse that follows comes here too. */
 bool scram_server_first(struct scram_server *server, struct reader body, const struct scram_salt *salt, struct buf *out,
                         struct error *error);
+bool scram_server_challenged(const struct scram_server *server);
 /* `body`: SASLResponse. Checks all but the proof, so a user with no secret gets this far like any other. */
 bool scram_server_final(struct scram_server *server, struct reader body, struct error *error);
 /* Checks the proof against the stored key. If it is right, fills in the client key and appends

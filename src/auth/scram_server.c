@@ -13,9 +13,9 @@ void scram_server_offer(const struct scram_server *server, struct buf *out)
 	message_end(out, mark);
 }
 
-static bool read_gs2_header(struct scram_server *server, struct reader *body, bool plus, struct error *error)
+static bool read_gs2_header(struct scram_server *server, struct reader *body, struct error *error)
 {
-	if (plus) {
+	if (server->plus) {
 		if (!scram_skip(body, SCRAM_BINDING_HEADER))
 			return error_set(error,
 			                 SCRAM_MECHANISM_PLUS " needs channel binding of type tls-server-end-point");
@@ -32,6 +32,15 @@ static bool read_gs2_header(struct scram_server *server, struct reader *body, bo
 	return true;
 }
 
+static void send_challenge(struct buf *out, const uint8_t *text, size_t len)
+{
+	size_t mark = message_begin(out, 'R');
+
+	put_u32(out, AUTH_REQUEST_SASL_CONTINUE);
+	buf_add(out, text, len);
+	message_end(out, mark);
+}
+
 static void challenge(struct scram_exchange *exchange, const struct scram_salt *salt, struct buf *out)
 {
 	struct buf *transcript = &exchange->transcript;
@@ -44,27 +53,43 @@ static void challenge(struct scram_exchange *exchange, const struct scram_salt *
 	buf_printf(transcript, ",i=%u", salt->iterations);
 	if (transcript->failed)
 		return;
-
-	size_t mark = message_begin(out, 'R');
-	put_u32(out, AUTH_REQUEST_SASL_CONTINUE);
-	buf_add(out, buf_bytes(transcript) + start, buf_len(transcript) - start);
-	message_end(out, mark);
+	send_challenge(out, buf_bytes(transcript) + start, buf_len(transcript) - start);
 	put_u8(transcript, ',');
+}
+
+static bool read_choice(struct scram_server *server, struct reader *body, struct error *error)
+{
+	const char *mechanism = read_string(body);
+	uint32_t len = read_u32(body);
+
+	server->plus = server->binding.len && !strcmp(mechanism, SCRAM_MECHANISM_PLUS);
+	server->prompted = len == UINT32_MAX;
+	if (body->failed || body->left != (server->prompted ? 0 : len))
+		return error_set(error, "malformed SASLInitialResponse");
+	if (!server->plus && strcmp(mechanism, SCRAM_MECHANISM) != 0)
+		return error_set(error, "client selected an invalid SASL authentication mechanism");
+	return true;
+}
+
+bool scram_server_challenged(const struct scram_server *server)
+{
+	return buf_len(&server->exchange.nonce);
 }
 
 bool scram_server_first(struct scram_server *server, struct reader body, const struct scram_salt *salt, struct buf *out,
                         struct error *error)
 {
 	struct scram_exchange *exchange = &server->exchange;
-	const char *mechanism = read_string(&body);
-	uint32_t len = read_u32(&body);
-	bool plus = server->binding.len && !strcmp(mechanism, SCRAM_MECHANISM_PLUS);
 
-	if (body.failed || len != body.left)
-		return error_set(error, "malformed SASLInitialResponse");
-	if (!plus && strcmp(mechanism, SCRAM_MECHANISM) != 0)
-		return error_set(error, "client selected an invalid SASL authentication mechanism");
-	if (!scram_message_check(body, error) || !read_gs2_header(server, &body, plus, error))
+	if (!server->prompted) {
+		if (!read_choice(server, &body, error))
+			return false;
+		if (server->prompted) {
+			send_challenge(out, (const uint8_t *)"", 0);
+			return true;
+		}
+	}
+	if (!scram_message_check(body, error) || !read_gs2_header(server, &body, error))
 		return false;
 	buf_add(&exchange->transcript, body.pos, body.left);
 	put_u8(&exchange->transcript, ',');

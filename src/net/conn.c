@@ -202,8 +202,10 @@ static int send_sealed(struct conn *conn)
 	int result;
 
 	do {
-		if (!conn->handshaking && !cipher_seal(cipher, &conn->out))
+		if (!conn->handshaking && !cipher_seal(cipher, &conn->out)) {
+			conn->broken = true;
 			return EPROTO;
+		}
 		if (conn->finishing && !buf_len(&conn->out))
 			cipher_finish(cipher);
 		result = send_buf(conn, &cipher->sealed);

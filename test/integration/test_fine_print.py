@@ -10,13 +10,17 @@ from support.preload import preload
 from support.system import wait_until
 
 
-def test_a_server_may_negotiate_after_authentication(make_pooler, make_fake_server):
+@pytest.mark.parametrize("place", [1, 2], ids=["amid", "after"])
+def test_a_server_may_negotiate_late_in_authentication(make_pooler, make_fake_server, place):
     versions = []
+    opening = [m.message("R", m.int32(3)), m.authentication()]
+    opening.insert(place, m.message("v", m.int32(m.PROTOCOL_3_0) + m.int32(0)))
 
     def script(peer):
         versions.append(int.from_bytes(peer.read_startup()[4:8], "big"))
-        peer.send(m.authentication(), m.message("v", m.int32(m.PROTOCOL_3_0) + m.int32(0)),
-                  *(m.parameter_status(name, value) for name, value in PARAMETERS.items()),
+        peer.send(opening[0])
+        assert peer.read().kind == "p"
+        peer.send(*opening[1:], *(m.parameter_status(name, value) for name, value in PARAMETERS.items()),
                   m.message("K", bytes(8)), m.ready())
         while peer.read().kind == "Q":
             peer.send(m.command_complete("BEGIN"), m.ready("T"))

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from support import messages as m
+from support.client import Client
 from support.login import answer_to, attempt, refusal, startup, use_hba
 
 PROXY_V2 = b"\r\n\r\n\0\r\nQUIT\n"
@@ -71,7 +72,7 @@ def test_case_38_direct_tls(make_pooler):
         client.start_tls(direct=True, alpn=alpn)
         return client
     assert refusal(pooler, direct("postgresql")) is None
-    with direct("postgresql") as client:
+    with pooler.wire(login=False) as client:
         client.send(m.ssl_request())
         assert client.read_to_close().errors[0]["M"] == "SSL req inside SSL"
     for alpn in (None, "http/1.1"):
@@ -183,3 +184,26 @@ def test_the_proxy_header_is_required_of_listed_addresses_and_refused_from_other
     pooler.reload(proxy_protocol_networks="192.0.2.0/24")
     assert answer_to(pooler, header, startup(pooler))[0].startswith("bad packet header")
     assert refusal(pooler) is None
+
+
+@pytest.mark.parametrize("packets", [[m.ssl_request()], [m.gssenc_request(), m.ssl_request()]], ids=["ssl", "gss-ssl"])
+def test_encryption_is_declined_inside_direct_tls(pg18, make_pooler, packets):
+    """That is what a driver asks from behind a TLS tunnel."""
+    server = pg18.create_database()
+    for end in (server, make_pooler(server=server, tls=True)):
+        client = Client(end.host, end.port)
+        client.start_tls(direct=True, alpn="postgresql")
+        for packet in packets:
+            client.send(packet)
+            assert client.read_bytes(1) == b"N"
+        assert attempt(end, client)[-1].kind == "Z"
+
+
+def test_scram_may_start_without_an_initial_response(db, make_pooler):
+    for end in (db, make_pooler()):
+        with end.wire(login=False) as client:
+            client.exchange(startup(end), until="R")
+            empty = client.exchange(m.message("p", m.string("SCRAM-SHA-256") + m.int32(-1)), until="RE")
+            assert empty == [m.Message("R", m.int32(11))]
+            challenge, = client.exchange(m.sasl_response("n,,n=,r=abc"), until="RE")
+            assert challenge.body.startswith(m.int32(11) + b"r=abc")

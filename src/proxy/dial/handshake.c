@@ -295,7 +295,7 @@ enum handshake_verdict handshake_step(struct handshake *handshake, const struct 
 		return HANDSHAKE_GOING;
 	if (type == 'E')
 		return on_error(handshake, body);
-	if (type == 'v' && (phase == PHASE_STARTUP_SENT || phase == PHASE_AUTHENTICATED))
+	if (type == 'v' && (phase <= PHASE_AUTHENTICATING || phase == PHASE_AUTHENTICATED))
 		return on_negotiation(handshake, body);
 	if (type == 'R' && phase <= PHASE_AUTHENTICATING)
 		return on_authentication(handshake, body, out);

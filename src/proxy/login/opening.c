@@ -84,14 +84,15 @@ static void answer_encryption(struct login *login, bool tls)
 	bool *asked = tls ? &login->asked_tls : &login->asked_gss;
 	const char *what = tls ? "SSL" : "GSS";
 
-	if (client->conn.ssl) {
+	/* Inside direct TLS the request is only declined: a driver behind a TLS tunnel knows nothing of the tunnel. */
+	if (client->conn.ssl && !login->direct_tls) {
 		login_refuse(login, "%s req inside SSL", what);
 	} else if (*asked) {
 		login_refuse(login, "repeated %s request", what);
 	} else if (buf_len(&client->conn.in)) {
 		login_refuse(login, "received unencrypted data after %s request", what);
 	} else {
-		bool accepted = tls && tls_offered(client);
+		bool accepted = tls && tls_offered(client) && !client->conn.ssl;
 
 		*asked = true;
 		put_u8(client_output(client), accepted ? 'S' : 'N');

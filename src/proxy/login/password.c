@@ -110,7 +110,7 @@ static void on_scram_first(struct login *login, struct reader body)
 	else if (!scram_server_first(&login->scram, body, &scram->salt, client_output(login->client), &error))
 		login_deny(login, error.text);
 	else
-		login_expect(login, LOGIN_SCRAM_FINAL);
+		login_expect(login, scram_server_challenged(&login->scram) ? LOGIN_SCRAM_FINAL : LOGIN_SCRAM_FIRST);
 }
 
 void login_finish_scram(struct login *login)
