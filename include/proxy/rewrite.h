@@ -20,6 +20,7 @@ struct server_rewrite {
 	struct database_rewrite *in_ddl; /* where the open transaction is counted as changing the schema, or NULL */
 	int64_t settings_at;             /* when a setting last changed that the parse context may not show */
 	int64_t timed_since;             /* when its client's `timed` request was sent */
+	bool sampled;                    /* whether that went as written at the watch's wish */
 	uint8_t turned_away;             /* statements, for want of room in its cache */
 	bool counted;                    /* in its database's `servers` */
 	bool changes_settings;           /* the open transaction changed such a setting, and its end may undo that */

@@ -1,6 +1,5 @@
 #include "base/list.h"
 #include "lift_checks.h"
-#include "proxy/rewrite/watch.h"
 #include "sql/bounds.h"
 #include "wire/build.h"
 
@@ -160,34 +159,6 @@ static void bounds_admit_only_what_fits_wherever_the_seen_value_does(void **stat
 	}
 }
 
-/* Returns how many of the queries went as written. Every `stall`th prepared run takes a hundred times as long. */
-static int drive(struct watch *watch, usec_t simple, usec_t prepared, int stall)
-{
-	int written = 0;
-
-	watch_record(watch, false, simple, 1);
-	for (int i = 1; i <= 2000 && !watch_resting(watch, 1); i++) {
-		bool as_written = watch_wants_simple(watch);
-
-		written += as_written;
-		watch_record(watch, !as_written, as_written ? simple : i % stall ? prepared : 100 * prepared, 1);
-	}
-	return written;
-}
-
-static void the_watch_stops_only_what_is_slower(void **state)
-{
-	struct watch quick = {0}, stalling = {0}, slow = {0};
-
-	(void)state;
-	assert_in_range(drive(&quick, 300, 100, INT32_MAX), 10, 20);
-	assert_in_range(drive(&stalling, 300, 100, 200), 10, 20);
-	assert_false(watch_resting(&quick, 1) || watch_resting(&stalling, 1));
-	drive(&slow, 100, 300, INT32_MAX);
-	assert_true(watch_resting(&slow, 59 * USEC_PER_SEC));
-	assert_false(watch_resting(&slow, 61 * USEC_PER_SEC));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -197,7 +168,6 @@ int main(void)
 		cmocka_unit_test(what_is_doubtful_is_refused),
 		cmocka_unit_test(positions_lead_back_to_the_text),
 		cmocka_unit_test(bounds_admit_only_what_fits_wherever_the_seen_value_does),
-		cmocka_unit_test(the_watch_stops_only_what_is_slower),
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 

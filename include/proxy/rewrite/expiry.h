@@ -25,6 +25,9 @@ bool expiry_suspends(const struct client *client, const struct variant *variant)
 /* The oldest copy of the variant's statement that the client's next request may use. */
 usec_t expiry_since(const struct client *client, const struct variant *variant);
 
+/* Whether a copy that was parsed then is too old for any variant. */
+bool expiry_outlived(usec_t parsed);
+
 /* Whether a proof that is sent now must also ask the catalog. */
 bool expiry_wants_catalog(const struct client *client, const struct variant *variant);
 

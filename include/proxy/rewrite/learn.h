@@ -22,6 +22,8 @@ struct sighting {
 	struct buf key;
 	const struct sql_lift *lift; /* NULL where the text is kept, and the key ends in the Parse body */
 	bool inferred;
+	bool needs_proof;
+	bool sampled;  /* it goes as written only because the watch wants it to */
 	uint8_t waits; /* how often this request has waited */
 };
 

@@ -57,6 +57,7 @@ struct variant {
 	uint32_t debt; /* what its proofs have cost and its calls have yet to repay; see proof.h */
 	uint32_t sightings, pins;
 	uint8_t failures; /* of proofs, or of attempts, in a row */
+	bool rowless;     /* it is a write without RETURNING, so no change of schema can give it columns */
 	bool inferred;    /* the server chose a type for some string, and a change of schema would not revise that */
 	size_t key_len;
 	uint8_t key[];

@@ -84,6 +84,8 @@ static void relay_held(struct rewrite_attempt *attempt, struct server *server)
 	struct buf *held = &attempt->held;
 	struct message message;
 
+	if (!buf_len(held) && !held->failed)
+		return;
 	if (held->failed)
 		server_close(server, NULL, "out of memory");
 	while (message_frame(&message, buf_bytes(held), buf_len(held), INT32_MAX) == FRAME_WHOLE) {
@@ -174,12 +176,11 @@ static void on_ready(struct rewrite_attempt *attempt, struct server *server, con
 {
 	struct rewrite_shape *state = attempt->variant->state;
 
-	if (!attempt->failed && attempt->executes) {
+	if (!attempt->failed && attempt->executes)
 		attempt->variant->failures = 0;
-		if (attempt->timed)
-			watch_record(&state->watch, true, worker_now() - attempt->stand_in.sent, worker_now());
-	}
 	if (!attempt->retrying) {
+		if (attempt->timed && attempt->executes)
+			watch_record(&state->watch, RUN_PREPARED, worker_now() - attempt->stand_in.sent, worker_now());
 		state->calls[true] += attempt->executes;
 		relay_held(attempt, server);
 		relay(attempt, server, ready);
@@ -341,7 +342,7 @@ static void send_all(struct rewrite_attempt *attempt, const struct request *firs
 		send_target(attempt, server, 'D', 'S', order->variant->statement->name);
 	if (attempt->executes) {
 		send_bind(attempt, server, order);
-		if (!batch || batch->describes_portal)
+		if (batch ? batch->describes_portal : !order->variant->rowless)
 			send_target(attempt, server, 'D', 'P', "");
 		send_execute(attempt, server, first);
 	}

@@ -187,6 +187,11 @@ usec_t expiry_since(const struct client *client, const struct variant *variant)
 	return later(since, variant->stale);
 }
 
+bool expiry_outlived(usec_t parsed)
+{
+	return parsed < worker_now() - LONG_LIFE;
+}
+
 bool expiry_wants_catalog(const struct client *client, const struct variant *variant)
 {
 	return variant->proved <= expiry_last_ddl(client) || worker_now() - variant->examined > CATALOG_LIFE;

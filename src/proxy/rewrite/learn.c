@@ -196,7 +196,5 @@ enum readiness learn_variant(struct sighting *sighting)
 		define(sighting);
 	if (!variant->statement)
 		return NOT_READY;
-
-	/* Where the text is kept, there is nothing to prove. */
-	return sighting->lift ? prove(sighting) : READY;
+	return sighting->needs_proof ? prove(sighting) : READY;
 }

@@ -301,6 +301,7 @@ static void conclude(struct proof *proof)
 	if (proof->thorough)
 		variant->examined = proof->sent;
 	variant->types = types;
+	variant->rowless = *buf_bytes(&proof->columns) == 'n' && variant->state->shape->class.kind != SQL_KIND_CALL;
 	variant->proved = proof->sent;
 	variant->failures = 0;
 }

@@ -10,7 +10,7 @@ static void judge(const struct rewrite_shape *state, struct rewrite_row *row)
 		row->reason = "it is in auto_prepare_exclude";
 	} else if (watch_resting(&state->watch, worker_now())) {
 		row->state = "slower";
-		row->reason = "it ran slower when prepared";
+		row->reason = "it ran no faster when prepared";
 	} else {
 		row->state = !state->reason ? "prepared" : state->refused ? "refused" : "learning";
 		row->reason = state->reason;

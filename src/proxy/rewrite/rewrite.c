@@ -10,7 +10,8 @@
 
 enum {
 	TEXT_MAX = 32 * 1024 - 1, /* the longest that a worker scans itself */
-	EVICTION_ODDS = 32,
+	EVICTION_ODDS = 256,
+	EVICTION_ODDS_OUTLIVED = 16,
 	FIRST_VERSION_WITH_NEW_NUMBERS = 16,
 };
 
@@ -44,12 +45,19 @@ static const char *obstacle(const struct sighting *sighting)
 }
 
 /* With more statements in use than a server may keep, each would push out one that is about to be needed. So a full
- * cache takes in only a few, and those that are used most get in first. */
+ * cache takes in only a few, and those that are used most get in first. Less is lost with one that has expired. */
 static bool has_room(struct server *server, const struct statement *statement)
 {
-	return server->statements.count < (uint32_t)worker_settings()->max_prepared_statements ||
-	       statement_cache_find(&server->statements, statement) || learn_is_forced() ||
-	       ++server->rewrite.turned_away % EVICTION_ODDS == 0;
+	const struct statement_cache *cache = &server->statements;
+
+	if (cache->count < (uint32_t)worker_settings()->max_prepared_statements ||
+	    statement_cache_find(cache, statement) || learn_is_forced())
+		return true;
+
+	const struct cached_statement *coldest = container_of(cache->lru.next, struct cached_statement, lru);
+	return ++server->rewrite.turned_away %
+	               (expiry_outlived(coldest->parsed) ? EVICTION_ODDS_OUTLIVED : EVICTION_ODDS) ==
+	       0;
 }
 
 static enum readiness launch(struct sighting *sighting, struct attempt_order *order)
@@ -62,9 +70,11 @@ static enum readiness launch(struct sighting *sighting, struct attempt_order *or
 		return readiness;
 	rewrite_shape_note(sighting->state, NULL, false);
 	order->variant = sighting->variant;
-	if (expiry_suspends(client, order->variant) || !has_room(client->server, order->variant->statement) ||
-	    (runs && !client->server->exchange.count && !learn_is_forced() &&
-	     watch_wants_simple(&sighting->state->watch)))
+	if (expiry_suspends(client, order->variant) || !has_room(client->server, order->variant->statement))
+		return NOT_READY;
+	sighting->sampled = runs && !client->server->exchange.count && !learn_is_forced() &&
+	                    watch_wants_simple(&sighting->state->watch);
+	if (sighting->sampled)
 		return NOT_READY;
 	/* The first runs after a Parse are planned for their own values. */
 	order->widens = !variant_admits(order->variant, order->count, order->values, expiry_last_ddl(client));
@@ -103,6 +113,8 @@ static enum readiness try_lifting(struct sighting *sighting, const struct unname
 	    (!lifted.new_numbers || reads_new_numbers(sighting->client->server))) {
 		sighting->lift = &lift;
 		sighting->inferred = lifted.inferred;
+		/* With no parameter the text is the same, and only a rule on a write could tell the two ways apart. */
+		sighting->needs_proof = lifted.count || rewrite_shape_writes(sighting->state);
 		readiness = launch(sighting,
 		                   &(struct attempt_order){.batch = batch,
 		                                           .lifted = true,
@@ -151,8 +163,10 @@ static void stop_timing(struct client *client)
 	client->rewrite.timed = NULL;
 }
 
-static void count_as_written(struct client *client, struct rewrite_shape *state)
+static void count_as_written(const struct sighting *sighting)
 {
+	struct client *client = sighting->client;
+	struct rewrite_shape *state = sighting->state;
 	struct server *server = client->server;
 
 	state->calls[false]++;
@@ -161,6 +175,7 @@ static void count_as_written(struct client *client, struct rewrite_shape *state)
 	stop_timing(client);
 	client->rewrite.timed = shape_hold(state->shape);
 	server->rewrite.timed_since = worker_now();
+	server->rewrite.sampled = sighting->sampled;
 }
 
 enum verdict rewrite_request(struct client *client, struct request *request)
@@ -188,7 +203,7 @@ enum verdict rewrite_request(struct client *client, struct request *request)
 	if (readiness != NOT_READY)
 		return REQUEST_WAIT;
 	if (sighting.state && (is_query || batch.executes))
-		count_as_written(client, sighting.state);
+		count_as_written(&sighting);
 	return REQUEST_FORWARD;
 }
 
@@ -205,7 +220,8 @@ static void on_ready(struct server *server, struct client *client)
 	struct shape *timed = client->rewrite.timed;
 
 	if (timed) {
-		watch_record(&timed->rewrite->watch, false, worker_now() - server->rewrite.timed_since, worker_now());
+		watch_record(&timed->rewrite->watch, server->rewrite.sampled ? RUN_SAMPLE : RUN_DECLINED,
+		             worker_now() - server->rewrite.timed_since, worker_now());
 		stop_timing(client);
 	}
 	if (client->rewrite.proofs && x->status == 'I' && x->count == 1 && !x->unsynced && !x->spare &&

@@ -165,7 +165,8 @@ bool variant_admits(struct variant *variant, uint16_t count, struct reader value
 {
 	const struct rewrite_shape *state = variant->state;
 
-	if (!state->plan->narrows || !count)
+	/* A CALL has no plan. */
+	if (!state->plan->narrows || !count || state->shape->class.kind == SQL_KIND_CALL)
 		return true;
 	if (!variant->bounds && (variant->bounds = calloc(count, sizeof *variant->bounds))) {
 		variant->bound_count = count;
