@@ -1,5 +1,8 @@
 """The two ways to compare routes: taking turns on the whole machine, and at once on one core."""
 import contextlib
+import math
+import random
+import signal
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +12,9 @@ from figures import Figure, figure
 from pgbench import Load, Traffic, steady
 from routes import Route
 from stage import Running, Stage
+
+TURN_SECONDS = 0.16
+SETTLING_SECONDS = 0.06  # is not measured: the queries that were caught by a stop end in it
 
 
 @dataclass(frozen=True)
@@ -26,14 +32,19 @@ class Window:
 
 
 class Result:
-    """What a route did in each window. Latencies are in ms, `cpu` in µs per transaction and `memory` in MB."""
+    """What a route did in each round, which is some windows. Latencies are in ms, `cpu` in µs per transaction and
+    `memory` in MB."""
 
-    def __init__(self, windows: Sequence[Window]) -> None:
-        rounds = [(w.traffic.latencies(w.start.time, w.end.time), w.start, w.end) for w in windows]
-        self.tps = figure(len(latencies) / (end.time - start.time) for latencies, start, end in rounds)
-        self.cpu = figure((end.cpu - start.cpu) * 1e6 / len(latencies) for latencies, start, end in rounds)
-        self.memory = figure(end.memory / 1e6 for _, _, end in rounds)
-        self.p50, self.p99 = (figure(latencies[len(latencies) * percent // 100] * 1e3 for latencies, _, _ in rounds)
+    def __init__(self, rounds: Sequence[Sequence[Window]]) -> None:
+        done = [sorted(latency for w in windows for latency in w.traffic.latencies(w.start.time, w.end.time))
+                for windows in rounds]
+        if not all(done):
+            raise RuntimeError("no transaction ended within a round")
+        counts = figure(len(latencies) for latencies in done)
+        self.tps = counts / figure(sum(w.end.time - w.start.time for w in windows) for windows in rounds)
+        self.cpu = figure(sum(w.end.cpu - w.start.cpu for w in windows) for windows in rounds) / counts * 1e6
+        self.memory = figure(windows[-1].end.memory / 1e6 for windows in rounds)
+        self.p50, self.p99 = (figure(latencies[len(latencies) * percent // 100] * 1e3 for latencies in done)
                               for percent in (50, 99))
 
 
@@ -45,26 +56,53 @@ def read(running: Running) -> Reading:
     return Reading(time.time(), running.cpu_seconds(), running.memory_bytes())
 
 
+def observe(running: Running, traffic: Traffic, seconds: float) -> Window:
+    start = read(running)
+    time.sleep(seconds)
+    return Window(traffic, start, read(running))
+
+
 def take_turn(stage: Stage, running: Running, load: Load, seconds: float) -> Window:
     with steady(stage, running, load) as traffic:
-        start = read(running)
-        time.sleep(seconds)
-        return Window(traffic, start, read(running))
+        return observe(running, traffic, seconds)
 
 
-def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0, seconds: float = 0) -> Standings:
-    """The routes take turns, round after round. An earlier race that had them all is not repeated."""
+def race_in_turns(stage: Stage, load: Load, routes: Sequence[Route], rounds: int, seconds: float) -> Standings:
+    """Each route has a round at a time, with new clients. It is for loads that hold locks or are slow to resume."""
+    taken: dict[Route, list[list[Window]]] = {route: [] for route in routes}
+    with contextlib.ExitStack() as stack:
+        order = [stack.enter_context(stage.start(route)) for route in routes]
+        for _ in range(rounds):
+            for running in order:
+                taken[running.route].append([take_turn(stage, running, load, seconds)])
+            order.reverse()
+    return {route: Result(taken[route]) for route in routes}
+
+
+def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0) -> Standings:
+    """Every route keeps its clients, and all but one's are stopped. The turns are so short that the machine's changes
+    of speed meet all alike. An earlier race that had all the routes is not repeated."""
     for earlier, standings in _races:
         if earlier == load and set(routes) <= set(standings):
             return {route: standings[route] for route in routes}
-    windows: dict[Route, list[Window]] = {route: [] for route in routes}
+    turns = math.ceil(stage.options.seconds / TURN_SECONDS)
+    taken: dict[Route, list[Window]] = {route: [] for route in routes}
+    shuffle = random.Random(1).shuffle
     with contextlib.ExitStack() as stack:
-        order = [stack.enter_context(stage.start(route)) for route in routes]
-        for _ in range(rounds or stage.options.rounds):
-            for running in order:
-                windows[running.route].append(take_turn(stage, running, load, seconds or stage.options.seconds))
-            order.reverse()
-    _races.append((load, {route: Result(windows[route]) for route in routes}))
+        order = []
+        for running in [stack.enter_context(stage.start(route)) for route in routes]:
+            traffic = stack.enter_context(steady(stage, running, load))
+            traffic.send(signal.SIGSTOP)
+            order.append((running, traffic))
+        for _ in range((rounds or stage.options.rounds) * turns):
+            for running, traffic in order:
+                traffic.send(signal.SIGCONT)
+                time.sleep(SETTLING_SECONDS)
+                taken[running.route].append(observe(running, traffic, stage.options.seconds / turns))
+                traffic.send(signal.SIGSTOP)
+            shuffle(order)
+    _races.append((load, {route: Result([windows[at:at + turns] for at in range(0, len(windows), turns)])
+                          for route, windows in taken.items()}))
     return _races[-1][1]
 
 
@@ -77,6 +115,6 @@ def duel(stage: Stage, load: Load, ours: Route, theirs: Route, their_load: Load 
         for _ in range(stage.options.rounds):
             time.sleep(stage.options.seconds)
             readings.append([read(running) for running in pair])
-    first, second = (Result([Window(traffic[side], start[side], end[side]) for start, end in pairwise(readings)])
+    first, second = (Result([[Window(traffic[side], start[side], end[side])] for start, end in pairwise(readings)])
                      for side in (0, 1))
     return first.cpu, second.cpu

@@ -1,4 +1,5 @@
 """Load from pgbench, and the log of its transactions."""
+import bisect
 import contextlib
 import shutil
 import signal
@@ -62,6 +63,10 @@ class Traffic:
         return all(any(log.stat().st_size for log in self.dir.glob(f"pgbench_log.{process.pid}*"))
                    for process in self.processes)
 
+    def send(self, number: signal.Signals) -> None:
+        for process in self.processes:
+            process.send_signal(number)
+
     def finish(self) -> None:
         for process in self.processes:
             process.wait(PATIENCE)
@@ -70,6 +75,7 @@ class Traffic:
             for line in log.read_bytes().splitlines():
                 _, _, latency, _, seconds, microseconds, *_ = line.split()
                 self.transactions.append((int(seconds) + int(microseconds) / 1e6, int(latency) / 1e6))
+        self.transactions.sort()
 
     def close(self) -> None:
         for process in self.processes:
@@ -78,11 +84,9 @@ class Traffic:
         shutil.rmtree(self.dir)
 
     def latencies(self, start: float, end: float) -> list[float]:
-        """Of the transactions that ended between those two times, in rising order."""
-        found = sorted(latency for ended, latency in self.transactions if start <= ended < end)
-        if not found:
-            raise RuntimeError(f"no transaction ended within {end - start:.2f} s")
-        return found
+        """Of the transactions that ended between those two times."""
+        first, last = (bisect.bisect(self.transactions, (moment,)) for moment in (start, end))
+        return [latency for _, latency in self.transactions[first:last]]
 
 
 @contextlib.contextmanager
@@ -92,8 +96,8 @@ def steady(stage: Stage, running: Running, load: Load) -> Iterator[Traffic]:
         wait_until(traffic.has_begun, "pgbench has logged transactions", PATIENCE)
         time.sleep(load.warm_up)
         yield traffic
-        for process in traffic.processes:
-            process.send_signal(signal.SIGALRM)  # is how pgbench learns that its time is up
+        traffic.send(signal.SIGALRM)  # is how pgbench learns that its time is up
+        traffic.send(signal.SIGCONT)
         traffic.finish()
 
 

@@ -31,7 +31,7 @@ def longest_wait(stage: Stage, running: Running, statement: Callable[[int], str]
             time.sleep(AFTERMATH)
             windows.append((start, time.time()))
     stage.database.sql("truncate sink")
-    return figure(traffic.latencies(*window)[-1] * 1e3 for window in windows)
+    return figure(max(traffic.latencies(*window)) * 1e3 for window in windows)
 
 
 def run(stage: Stage, findings: Findings) -> None:

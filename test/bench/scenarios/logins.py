@@ -17,7 +17,8 @@ def beside_logins(stage: Stage, route: Route) -> tuple[Result, Result, Result]:
         quiet = [take_turn(stage, running, POINT, stage.options.seconds) for _ in rounds]
         with steady(stage, running, RECONNECTING) as logins:
             busy = [take_turn(stage, running, POINT, stage.options.seconds) for _ in rounds]
-    return Result(quiet), Result(busy), Result([Window(logins, window.start, window.end) for window in busy])
+    return (Result([[window] for window in quiet]), Result([[window] for window in busy]),
+            Result([[Window(logins, window.start, window.end)] for window in busy]))
 
 
 def run(stage: Stage, findings: Findings) -> None:

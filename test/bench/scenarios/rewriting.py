@@ -13,8 +13,9 @@ GAINS = {"point": (1.4, None), "join": (3, 3)}
 def run(stage: Stage, findings: Findings) -> None:
     rows: list[list[Cell]] = []
     for name in ("point", "join", "call", "set", "long", "distinct", "unique"):
-        peers = [DIRECT, *PGBOUNCERS] if name in GAINS else []
-        results = race(stage, Load(workload(name)), [*peers, PGTALLY, REWRITING])
+        # Where the bound is 3%, it takes more rounds to see it, and the first trials should be over.
+        results = (race(stage, Load(workload(name)), [DIRECT, *PGBOUNCERS, PGTALLY, REWRITING]) if name in GAINS else
+                   race(stage, Load(workload(name), warm_up=2), [PGTALLY, REWRITING], 3 * stage.options.rounds))
         off, on = results[PGTALLY], results[REWRITING]
         rows.append([f"{name}.sql", off.tps, on.tps, off.p99, on.p99, off.cpu, on.cpu])
         times_pgbouncer, times_direct = GAINS.get(name, (None, None))

@@ -3,7 +3,7 @@ import re
 
 from conditions import version
 from findings import Findings
-from measure import duel, race
+from measure import duel, race_in_turns
 from pgbench import Load
 from routes import DIRECT, NEWER_PGBOUNCER, PGBOUNCER, PGTALLY, POOL_SIZES, Route
 from stage import Stage
@@ -14,7 +14,8 @@ def compare(stage: Stage, findings: Findings, mode: str, peer: Route) -> None:
     # pgbench blocks while it prepares. With PgBouncer, it would wait for a server that its own thread's clients hold.
     load = Load(None, flags=(f"--protocol={mode}", *(["--jobs=64"] if mode == "prepared" else [])))
     ours, theirs = ([route.with_tls().with_pool(size) for size in POOL_SIZES] for route in (PGTALLY, peer))
-    results = race(stage, load, [DIRECT.with_tls(), *theirs, *ours], rounds=min(3, stage.options.rounds))
+    results = race_in_turns(stage, load, [DIRECT.with_tls(), *theirs, *ours], stage.options.rounds,
+                            stage.options.seconds)
     findings.standings(f"TPC-B, {mode}", results)
     our_best, their_best = (max(routes, key=lambda route: results[route].tps.median) for routes in (ours, theirs))
     findings.target(f"TPC-B, {mode}: tps / PgBouncer's", results[our_best].tps / results[their_best].tps, "at least", 1)
