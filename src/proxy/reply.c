@@ -68,7 +68,7 @@ static void count_ready(struct server *server, struct client *client, uint8_t st
 	client->xact_start = client->query_start;
 }
 
-static bool drops_all_statements(const struct message *message)
+static inline bool drops_all_statements(const struct message *message)
 {
 	const char *tag = (const char *)message->start + MESSAGE_HEADER;
 
