@@ -1,7 +1,8 @@
 """Runs PostgreSQL's regression tests directly, and then through a pooler that rewrites from the first sight of a shape.
 
-The two outputs must be equal, except where a test lists the server's prepared statements. The server is Debian's, and
-its tests are downloaded on each run. PGTALLY names the program.
+The two outputs must be equal, except where a test lists the server's prepared statements or expects a notice at login.
+The tests are downloaded from Debian on each run. PGTALLY names the program, and PG_BINDIR the directory of
+PostgreSQL's.
 """
 import argparse
 import contextlib
@@ -64,6 +65,11 @@ def lists_statements(lines: list[str], at: int) -> bool:
     return any(LISTING.match(line) for line in lines[max(start - 1, 0):start + 1])
 
 
+def greets(lines: list[str], start: int, end: int) -> bool:
+    """Whether the lines are notices from a login trigger. They go to the pooler, which is who logs in to the server."""
+    return lines[start - 1] == "\\c" and all(line.startswith("NOTICE: ") for line in lines[start:end])
+
+
 def compare(direct: Path, pooled: Path) -> int:
     """Prints the differences, and returns how many have no explanation."""
     tests = sorted(direct.glob("*.out"))
@@ -79,6 +85,9 @@ def compare(direct: Path, pooled: Path) -> int:
             if lists_statements(before, start) and lists_statements(before, end):
                 print(f"{test.name}:{start + 1}: pg_prepared_statements lists the rewriter's statements")
                 continue
+            if change == "delete" and greets(before, start, end):
+                print(f"{test.name}:{start + 1}: a login trigger's notice is not relayed")
+                continue
             unexplained += 1
             print(f"{test.name}:{start + 1}: unexplained", *(f"-{line}" for line in before[start:end]),
                   *(f"+{line}" for line in after[other_start:other_end]), sep="\n")
@@ -90,12 +99,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=Path("build/regress"),
                         help="where to leave both outputs (default: %(default)s)")
-    results = parser.parse_args().results
+    parser.add_argument("--release", metavar="NAME",
+                        help="the Debian release that has the server's version, if it is not this system's")
+    options = parser.parse_args()
+    results = options.results
     scratch = make_dir()
     try:
         bindir = default_bindir()
         version = int(source.output(bindir / "postgres", "--version").split()[2].split(".")[0])
-        suite = source.fetch(version, bindir, make_dir(scratch))
+        suite = source.fetch(version, options.release, bindir, make_dir(scratch))
         for name in ("direct", "pooled"):
             shutil.rmtree(results / name, ignore_errors=True)
             run_suite(suite, scratch, name == "pooled", results / name)
