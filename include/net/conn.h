@@ -26,7 +26,7 @@ struct conn_ops {
 };
 
 /* Whoever feeds a conn stops at this much unwritten output, and goes on at `drained`. */
-enum { CONN_HIGH_WATER = 256 * 1024, CONN_DIRECT_MIN = 32 * 1024 };
+enum { CONN_HIGH_WATER = 256 * 1024, CONN_DIRECT_MIN = 32 * 1024, CONN_HAND_OVER_MIN = 1024 * 1024 };
 
 struct conn {
 	const struct conn_ops *ops;
@@ -36,18 +36,18 @@ struct conn {
 	struct list dirty;
 	struct task again;
 	struct task impatient; /* ends conn_gather */
-	int fd;               /* -1 when closed */
-	bool borrowed : 1;    /* `in` points into the loop's scratch space */
-	bool paused : 1;      /* the owner wants no input */
-	bool watching : 1;    /* `readable` is added */
-	bool blocked : 1;     /* `writable` is added */
-	bool connecting : 1;  /* waiting for connect() */
-	bool handshaking : 1; /* waiting for TLS */
-	bool ended : 1;       /* nothing more will be read */
-	bool broken : 1;      /* nothing more can be written */
-	bool gathering : 1;   /* the socket's low-water mark is raised */
-	bool finishing : 1;   /* shut the write side once the output is written */
-	uint16_t openings;    /* tells one socket from the next */
+	int fd;                /* -1 when closed */
+	bool borrowed : 1;     /* `in` points into the loop's scratch space */
+	bool paused : 1;       /* the owner wants no input */
+	bool watching : 1;     /* `readable` is added */
+	bool blocked : 1;      /* `writable` is added */
+	bool connecting : 1;   /* waiting for connect() */
+	bool handshaking : 1;  /* waiting for TLS */
+	bool ended : 1;        /* nothing more will be read */
+	bool broken : 1;       /* nothing more can be written */
+	bool gathering : 1;    /* the socket's low-water mark is raised */
+	bool finishing : 1;    /* shut the write side once the output is written */
+	uint16_t openings;     /* tells one socket from the next */
 	struct event *writable;
 	struct event readable;
 };
@@ -78,8 +78,9 @@ void conn_unpause(struct conn *conn);
 void conn_gather(struct conn *conn, size_t bytes);
 /* Moves `in` out of the loop's scratch space now, for a reader that outlasts the callback. */
 bool conn_keep_input(struct conn *conn);
-/* Use conn_write. */
+/* Use conn_write and conn_pass. */
 void conn_write_long(struct conn *conn, const void *bytes, size_t len);
+bool conn_hand_over(struct conn *conn, struct conn *from, size_t len);
 
 /* Between these two a conn is on no loop, and may pass to another thread. */
 void conn_detach(struct conn *conn);
@@ -99,6 +100,14 @@ static inline void conn_write(struct conn *conn, const void *bytes, size_t len)
 		conn_write_long(conn, bytes, len);
 	else
 		buf_add(conn_output(conn), bytes, len);
+}
+
+/* Writes the last `len` bytes that were consumed from another's input. To copy megabytes would stall the thread, so
+ * they take their buffer with them, which ends all pointers into that input. */
+static inline void conn_pass(struct conn *conn, struct conn *from, size_t len)
+{
+	if (len < CONN_HAND_OVER_MIN || !conn_hand_over(conn, from, len))
+		conn_write(conn, buf_bytes(&from->in) - len, len);
 }
 
 /* Runs `input` later in this pass. */

@@ -50,7 +50,8 @@ bool request_fetches_all(const struct request *request);
 void request_identify(struct client *client, struct request *request);
 /* Fails a request that is on no server. Unless it `ends_batch`, what follows is dropped up to the Sync. */
 void request_answer_canceled(struct client *client, bool ends_batch);
-/* Streams the message at the front of the client's input, from byte `skip` on, to the server. */
+/* Streams the message at the front of the client's input, from byte `skip` on, to the server.
+ * Pointers into the input end here. */
 void request_pass(struct client *client, const struct message *message, size_t skip);
 /* Discards that message instead. Returns true. */
 bool request_drop(struct client *client, const struct message *message);

@@ -296,6 +296,25 @@ void conn_write_long(struct conn *conn, const void *bytes, size_t len)
 		buf_add(conn_output(conn), (const uint8_t *)bytes + sent, len - sent);
 }
 
+bool conn_hand_over(struct conn *conn, struct conn *from, size_t len)
+{
+	struct buf whole = from->in, rest = {0};
+
+	if (buf_len(&whole) > len || conn->fd < 0 || conn->broken || conn->out.failed)
+		return false;
+	if (!conn->blocked)
+		send_output(conn);
+	if (buf_len(&conn->out))
+		return false;
+	buf_add(&rest, buf_bytes(&whole), buf_len(&whole));
+	if (rest.failed)
+		return false;
+	from->in = rest;
+	buf_free(&conn->out);
+	*conn_output(conn) = (struct buf){whole.data, whole.head - (uint32_t)len, whole.head, whole.cap, false};
+	return true;
+}
+
 void conn_gather(struct conn *conn, size_t bytes)
 {
 	int mark = bytes ? (int)(bytes < CONN_SCRATCH ? bytes : CONN_SCRATCH) : 1;

@@ -134,8 +134,8 @@ static bool next_request(struct client *client, struct request *request)
 
 void request_pass(struct client *client, const struct message *message, size_t skip)
 {
-	conn_write(&client->server->conn, message->start + skip, message->present - skip);
 	client_consume(client, message->present);
+	conn_pass(&client->server->conn, &client->conn, message->present - skip);
 	client->passing = (uint32_t)(message->size - message->present);
 	client->dropping = false;
 }

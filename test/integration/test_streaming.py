@@ -152,6 +152,22 @@ def test_case_65_one_huge_row(make_pooler, sanitized):
         assert sanitized or pooler.memory_kb("VmHWM") - before < FLAT_KB
 
 
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "tls"])
+def test_a_huge_query_is_held_once_and_what_follows_it_keeps_its_place(make_pooler, sanitized, ca, tls):
+    pooler = make_pooler(**server_tls(ca, tls))
+    with pooler.wire() as client:
+        assert client.value("select 0") == "0"
+        before = pooler.memory_kb()
+        for size in (MEGABYTE - 22, MEGABYTE - 21, MEGABYTE - 20, 2 * MEGABYTE - 21, 30 * MEGABYTE):
+            text = ("0123456789abcde" * (size // 15 + 1))[:size]
+            sql, digest = f"select md5('{text}')", [(hashlib.md5(text.encode()).hexdigest(),)]
+            client.send(m.query("select 1"), m.query(sql), m.query("select 2"))
+            assert [client.read_until().rows for _ in range(3)] == [[("1",)], digest, [("2",)]]
+            if size < 4 * MEGABYTE:
+                assert client.synced(m.parse(sql, f"s{size}"), m.run_prepared(f"s{size}")).rows == digest
+        assert sanitized or pooler.memory_kb("VmHWM") - before < 50 * 1024
+
+
 def test_huge_parameter_is_streamed(make_pooler, sanitized):
     pooler = make_pooler()
     value = bytes(range(1, 128)) * 500_000
