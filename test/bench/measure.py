@@ -68,7 +68,7 @@ def take_turn(stage: Stage, running: Running, load: Load, seconds: float) -> Win
 
 
 def race_in_turns(stage: Stage, load: Load, routes: Sequence[Route], rounds: int, seconds: float) -> Standings:
-    """Each route has a round at a time, with new clients. It is for loads that hold locks or are slow to resume."""
+    """Each route has a round at a time, with new clients. It is for loads whose queries wait for seconds."""
     taken: dict[Route, list[list[Window]]] = {route: [] for route in routes}
     with contextlib.ExitStack() as stack:
         order = [stack.enter_context(stage.start(route)) for route in routes]
@@ -85,7 +85,7 @@ def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0) -> 
     for earlier, standings in _races:
         if earlier == load and set(routes) <= set(standings):
             return {route: standings[route] for route in routes}
-    turns = math.ceil(stage.options.seconds / TURN_SECONDS)
+    turns = math.ceil(stage.options.seconds / (TURN_SECONDS * load.sluggishness))
     taken: dict[Route, list[Window]] = {route: [] for route in routes}
     shuffle = random.Random(1).shuffle
     with contextlib.ExitStack() as stack:
@@ -97,7 +97,7 @@ def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0) -> 
         for _ in range((rounds or stage.options.rounds) * turns):
             for running, traffic in order:
                 traffic.send(signal.SIGCONT)
-                time.sleep(SETTLING_SECONDS)
+                time.sleep(SETTLING_SECONDS * load.sluggishness)
                 taken[running.route].append(observe(running, traffic, stage.options.seconds / turns))
                 traffic.send(signal.SIGSTOP)
             shuffle(order)
@@ -118,3 +118,10 @@ def duel(stage: Stage, load: Load, ours: Route, theirs: Route, their_load: Load 
     first, second = (Result([[Window(traffic[side], start[side], end[side])] for start, end in pairwise(readings)])
                      for side in (0, 1))
     return first.cpu, second.cpu
+
+
+def close_duel(stage: Stage, load: Load, ours: Route, theirs: Route) -> tuple[Figure, Figure]:
+    """For bounds of a few per cent. One pair of processes can differ by as much, so there are four, in both orders."""
+    pairs = [duel(stage, load, *(ours, theirs)[::order])[::order] for order in (1, -1, -1, 1)]
+    first, second = (figure(value for pair in pairs for value in pair[side].rounds) for side in (0, 1))
+    return first, second

@@ -17,7 +17,8 @@ PATIENCE = 120
 
 @dataclass(frozen=True)
 class Load:
-    """`script` is a file, or None for TPC-B. `processes` share the clients, and take the route's pools in turn."""
+    """`script` is a file, or None for TPC-B. `processes` share the clients, and take the route's pools in turn.
+    `sluggishness` lengthens a race's turns, for transactions that take tens of milliseconds."""
 
     script: Path | None
     clients: int = 64
@@ -25,6 +26,7 @@ class Load:
     processes: int = 1
     startup_options: str = ""
     warm_up: float = 0.2
+    sluggishness: float = 1
 
 
 def workload(name: str) -> Path:

@@ -8,7 +8,8 @@ POOL_SIZES = (4, 16)
 
 @dataclass(frozen=True)
 class Route:
-    """`copies` processes share one port. Each serves the database under `pools` names, and so has as many pools."""
+    """`copies` processes share one port. Each serves the database under `pools` names, and so has as many pools.
+    A route whose clients hold locks needs its `own_tables`, which are pgbench's."""
 
     label: str
     program: Program
@@ -17,6 +18,7 @@ class Route:
     pools: int = 1
     tls: bool = False
     user: str = "app"
+    own_tables: bool = False
 
     def but(self, label: str, **settings: str | int) -> "Route":
         return replace(self, label=label, settings=tuple({**dict(self.settings), **settings}.items()))

@@ -96,10 +96,11 @@ def main() -> int:
     with contextlib.ExitStack() as cleanup:
         scratch = make_dir()
         cleanup.callback(shutil.rmtree, scratch)
+        ticks = conditions.processor_ticks()
         stage = Stage(options, scratch, cleanup)
-        described = conditions.describe(stage)
-        print(described, flush=True)
         found = {name: findings for name in names if (findings := run_scenario(stage, name))}
+        described = conditions.describe(stage, ticks)
+    print(f"\n{described}")
     targets = [target for findings in found.values() for target in findings.targets]
     missed = [target for target in targets if not target.met]
     print(f"\n## {len(targets) - len(missed)} of {len(targets)} targets met\n")

@@ -65,19 +65,24 @@ class Stage:
         self.cluster = Cluster(scratch, default_bindir(), self.authority, hba="host all all all trust\n",
                                **SERVER_SETTINGS)
         cleanup.callback(self.cluster.destroy)
-        self.database = self.cluster.create_database()
-        self.database.tool("pgbench", "--initialize", "--scale=10", "--init-steps=dtGvp")
+        self.database = self._create_tables()
         self.database.sql((WORKLOADS / "schema.sql").read_text() + "create unlogged table sink (n int, line text);")
         self.database.sql("vacuum")
         self.cluster.admin("checkpoint")
+
+    def _create_tables(self) -> Cluster:
+        database = self.cluster.create_database()
+        database.tool("pgbench", "--initialize", "--scale=10", "--init-steps=dtGvp")
+        return database
 
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.options.fraction))
 
     @contextlib.contextmanager
     def start(self, route: Route, wrapper: Sequence[str] = ()) -> Iterator[Running]:
+        database = self._create_tables() if route.own_tables else self.database
         if route.program == "direct":
-            yield Running(route, self.database, ())
+            yield Running(route, database, ())
             return
         settings = {**POOLER_SETTINGS, **(tls_settings(self.authority) if route.tls else {}), **dict(route.settings),
                     **(dict(self.options.set) if route.program == "pgtally" else {})}
@@ -86,7 +91,7 @@ class Stage:
         with contextlib.ExitStack() as stack:
             poolers = []
             for _ in range(route.copies):
-                pooler = kind(self.programs[route.program], self.scratch, self.database, databases,
+                pooler = kind(self.programs[route.program], self.scratch, database, databases,
                               auth={route.user: self.cluster.secret(route.user)}, **settings)
                 stack.callback(release_port, pooler.port)
                 stack.callback(pooler.start(wrapper=wrapper).stop)

@@ -1,7 +1,7 @@
 """A gigabyte of rows in each direction."""
 from concurrent.futures import ThreadPoolExecutor
 
-from figures import once
+from figures import figure
 from findings import Findings
 from routes import PGBOUNCER, PGTALLY
 from stage import Running, Stage
@@ -47,9 +47,11 @@ def run(stage: Stage, findings: Findings) -> None:
                 return running.cpu_seconds() - before, running.poolers[0].memory_kb("VmHWM") * 1024 / 1e6
 
         with stage.on_one_core([PGTALLY, PGBOUNCER]) as pair, ThreadPoolExecutor(len(pair)) as threads:
-            (our_cpu, our_memory), (their_cpu, their_memory) = threads.map(cost, pair)
+            rounds = [list(threads.map(cost, pair)) for _ in range(min(3, stage.options.rounds))]
+        our_cpu, their_cpu, our_memory, their_memory = (figure(costs[side][quantity] for costs in rounds)
+                                                        for quantity in (0, 1) for side in (0, 1))
         title = f"{size / 1e9:g} GB {name}"
         rows.append((title, our_cpu, their_cpu, our_memory, their_memory))
-        findings.target(f"{title}: CPU / PgBouncer's", once(our_cpu / their_cpu), "at most", 0.5)
+        findings.target(f"{title}: CPU / PgBouncer's", our_cpu / their_cpu, "at most", 0.5)
     findings.table(["On a shared core", "pgtally's CPU, s", "PgBouncer's", "pgtally's peak memory, MB", "PgBouncer's"],
                    rows)

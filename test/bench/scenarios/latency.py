@@ -9,6 +9,6 @@ from stage import Stage
 
 
 def run(stage: Stage, findings: Findings) -> None:
-    results = race(stage, replace(POINT, clients=1), [DIRECT, PGBOUNCER, PGTALLY])
+    results = race(stage, replace(POINT, clients=1), [DIRECT, PGBOUNCER, PGTALLY], 3 * stage.options.rounds)
     findings.standings("point.sql, one client", results)
     findings.target("One client: p50 / PgBouncer's", results[PGTALLY].p50 / results[PGBOUNCER].p50, "at most", 1)
