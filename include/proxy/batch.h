@@ -19,7 +19,7 @@ struct batch {
 	uint32_t capacity, count, turn;
 	usec_t sent;
 	size_t replied; /* bytes from the server in this turn; while its input is handled, those too */
-	size_t unread; /* while the server is paused: the rider's output, which has been this long since `stuck` */
+	size_t unread;  /* while the server is paused: the rider's output, which has been this long since `stuck` */
 	usec_t stuck;
 	struct client *riders[]; /* NULL for one that has left */
 };

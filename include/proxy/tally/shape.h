@@ -35,8 +35,8 @@ struct shape {
 	bool writes : 1;
 	int16_t good_runs; /* fast and small, in a row */
 	uint16_t least_reply;
-	uint32_t typical;  /* microseconds, from the runs that could be timed alone; 0 if there was none */
-	struct list work;  /* in one of the lists of struct tally_state, while it has counts or awaits analysis */
+	uint32_t typical; /* microseconds, from the runs that could be timed alone; 0 if there was none */
+	struct list work; /* in one of the lists of struct tally_state, while it has counts or awaits analysis */
 	struct identity *identity; /* held; NULL until analysed */
 	struct sql_plan *plan;     /* NULL until wanted and built */
 	struct rewrite_shape *rewrite;
