@@ -14,6 +14,8 @@
 
 enum { VARIANTS_MAX = 8192, VARIANT_BYTES_MAX = 16 << 20 }; /* for each worker */
 enum { VARIANT_FAILURES_MAX = 8 };
+/* A new variant takes the place of one that has been unused for this long, whose proof and copies have expired. */
+#define VARIANT_IDLE (60 * USEC_PER_SEC)
 
 struct rewrite_shape {
 	struct shape *shape;
@@ -44,6 +46,7 @@ struct variant {
 	struct list in_state, in_table;
 	struct rewrite_shape *state;
 	struct statement *statement; /* held; NULL until it has repeated */
+	usec_t used;                 /* when it was last added or found */
 	usec_t proved;               /* when the proof that holds was sent, or 0 */
 	usec_t examined;             /* when the latest that asked the catalog was */
 	usec_t queued;               /* when a proof that is still to end was queued, or 0 */

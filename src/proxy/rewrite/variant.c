@@ -115,18 +115,24 @@ struct variant *variant_find(struct rewrite_shape *state, const struct buf *key)
 	}
 	list_remove(&variant->in_table);
 	list_append(&state->table->variants, &variant->in_table);
+	variant->used = worker_now();
 	return variant;
 }
 
 static void make_room(struct variant_table *table)
 {
+	bool freed = false;
+
 	list_each_safe(node, &table->variants) {
 		struct variant *oldest = container_of(node, struct variant, in_table);
+		bool full = HASH_COUNT(table->by_key) >= VARIANTS_MAX || table->bytes >= VARIANT_BYTES_MAX;
 
-		if (HASH_COUNT(table->by_key) < VARIANTS_MAX && table->bytes < VARIANT_BYTES_MAX)
+		if (!full && (freed || worker_now() - oldest->used < VARIANT_IDLE))
 			break;
-		if (!oldest->pins)
+		if (!oldest->pins) {
 			variant_free(table, oldest);
+			freed = true;
+		}
 	}
 }
 
@@ -139,6 +145,7 @@ struct variant *variant_add(struct rewrite_shape *state, const struct buf *key)
 		return NULL;
 	make_room(table);
 	variant->state = state;
+	variant->used = worker_now();
 	variant->key_len = buf_len(key);
 	memcpy(variant->key, buf_bytes(key), variant->key_len);
 	HASH_ADD_KEYPTR(hh, table->by_key, variant->key, (unsigned)variant->key_len, variant);
