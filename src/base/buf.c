@@ -5,6 +5,8 @@
 
 /* Capacities are powers of two. Those up to 256 kB are cached, so steady traffic never reaches malloc. */
 enum { MIN_SHIFT = 8, CACHED_CLASSES = 11 };
+/* Blocks drift to the threads that free them, so in time every cache fills to its limits. */
+enum { CACHE_BLOCKS_PER_CLASS = 256 };
 
 #ifdef __has_feature
 #if __has_feature(address_sanitizer)
@@ -23,7 +25,7 @@ struct block {
 
 static _Thread_local struct size_class {
 	struct block *free;
-	size_t bytes;
+	size_t count;
 } cache[CACHED_CLASSES];
 
 static struct size_class *class_of(uint32_t cap)
@@ -41,7 +43,7 @@ static uint8_t *block_take(uint32_t cap)
 	if (!block)
 		return malloc(cap);
 	bin->free = block->next;
-	bin->bytes -= cap;
+	bin->count--;
 	return (uint8_t *)block;
 }
 
@@ -50,13 +52,13 @@ static void block_give(void *data, uint32_t cap)
 	struct size_class *bin = class_of(cap);
 	struct block *block = data;
 
-	if (!bin || bin->bytes + cap > CACHE_BYTES_PER_CLASS) {
+	if (!bin || bin->count == CACHE_BLOCKS_PER_CLASS || (bin->count + 1) * cap > CACHE_BYTES_PER_CLASS) {
 		free(data);
 		return;
 	}
 	block->next = bin->free;
 	bin->free = block;
-	bin->bytes += cap;
+	bin->count++;
 }
 
 static bool relocate(struct buf *buf, uint32_t cap)
@@ -160,6 +162,6 @@ void buf_cache_drain(void)
 			bin->free = block->next;
 			free(block);
 		}
-		bin->bytes = 0;
+		bin->count = 0;
 	}
 }

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -94,6 +95,21 @@ static void test_failure_sticks_until_cleared(void **state)
 	buf_free(&buf);
 }
 
+static void test_a_thread_keeps_few_of_the_small_blocks_that_it_frees(void **state)
+{
+	(void)state;
+	static struct buf bufs[2000];
+
+	buf_cache_drain();
+
+	size_t before = mallinfo2().uordblks;
+	for (size_t i = 0; i < 2000; i++)
+		buf_add(&bufs[i], "x", 1);
+	for (size_t i = 0; i < 2000; i++)
+		buf_free(&bufs[i]);
+	assert_in_range(mallinfo2().uordblks, 0, before + 80000);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -102,6 +118,7 @@ int main(void)
 		cmocka_unit_test(test_empty_buf_holds_no_memory),
 		cmocka_unit_test(test_printf_grows_and_leaves_out_the_terminator),
 		cmocka_unit_test(test_failure_sticks_until_cleared),
+		cmocka_unit_test(test_a_thread_keeps_few_of_the_small_blocks_that_it_frees),
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);
 
