@@ -61,6 +61,19 @@ static void a_gain_is_kept_and_seldom_sampled(void **state)
 	}
 }
 
+static void a_long_trial_forgoes_little_of_a_gain(void **state)
+{
+	int written = 0;
+
+	(void)state;
+	for (int i = 0; i < 20; i++) {
+		struct watch watch = {.trial.running = true};
+
+		written += drive(&watch, (struct traffic){90, 60, 6000, 0}, 50000, 1);
+	}
+	assert_in_range(written / 20, 50000 / 20, 50000 / 4);
+}
+
 static void what_is_much_slower_stops_soon(void **state)
 {
 	(void)state;
@@ -117,6 +130,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_gain_is_kept_and_seldom_sampled),
+		cmocka_unit_test(a_long_trial_forgoes_little_of_a_gain),
 		cmocka_unit_test(what_is_much_slower_stops_soon),
 		cmocka_unit_test(what_gains_nothing_stops_in_spite_of_noise),
 		cmocka_unit_test(a_rare_slow_value_is_usually_met_by_the_first_trial),

@@ -21,11 +21,17 @@ enum {
 
 enum outcome { UNDECIDED, KEPT, LOST };
 
+/* Under load a trial can last for 100,000 calls, and each that goes as written forgoes the gain. */
+static uint32_t simple_eighths(const struct trial *trial)
+{
+	return trial->rounds >= TRIAL_ROUNDS_TO_KEEP && trial->gains > (double)WORTHWHILE_USEC * trial->rounds ? 1 : 4;
+}
+
 bool watch_wants_simple(struct watch *watch)
 {
 	if (watch->trial.running) {
 		watch->coin = watch->coin * 1664525 + 1013904223;
-		return watch->coin >> 31;
+		return watch->coin >> 29 < simple_eighths(&watch->trial);
 	}
 	/* The interval varies, so that it cannot keep step with values that come in turn. */
 	if (++watch->unsampled < SAMPLE_EVERY + watch->total[false].calls % 7)
