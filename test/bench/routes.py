@@ -39,4 +39,5 @@ NEWER_PGBOUNCER = Route("Newer PgBouncer", "newer pgbouncer", (("max_prepared_st
 PGTALLY = Route("pgtally", "pgtally", (("workers", 1), ("default_pool_size", 16)))
 UNCOUNTED = PGTALLY.but("pgtally, statistics off", track_queries=0)
 REWRITING = PGTALLY.but("pgtally, rewriting", auto_prepare="autocommit")
+REWRITINGS = (REWRITING.with_pool(4), REWRITING)
 BATCHING = REWRITING.but("pgtally, rewriting and batching", pipeline_depth=16, default_pool_size=4)

@@ -3,13 +3,14 @@ from figures import highest
 from findings import Findings
 from measure import duel, race
 from pgbench import POINT, Load, workload
-from routes import BATCHING, DIRECT, PGBOUNCERS, PGTALLY, REWRITING, TWO_PGBOUNCERS
+from routes import BATCHING, DIRECT, PGBOUNCERS, PGTALLY, REWRITINGS, TWO_PGBOUNCERS
 from stage import Stage
 
 
 def run(stage: Stage, findings: Findings) -> None:
     for name, times_pgbouncer, times_direct in (("point", 2.3, 2), ("join", 5, None)):
-        results = race(stage, Load(workload(name)), [DIRECT, *PGBOUNCERS, TWO_PGBOUNCERS, PGTALLY, REWRITING, BATCHING])
+        results = race(stage, Load(workload(name)),
+                       [DIRECT, *PGBOUNCERS, TWO_PGBOUNCERS, PGTALLY, *REWRITINGS, BATCHING])
         findings.standings(f"{name}.sql", results)
         findings.charted[f"{name}.sql"] = results
         tps = results[BATCHING].tps
