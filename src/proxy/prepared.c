@@ -204,7 +204,8 @@ bool prepared_is_settled(const struct client *client, const struct server *serve
 	       prepared_ready(server, found->latest.statement, found->latest.parsed);
 }
 
-/* A statement is parsed again under the client's present settings, so it must not pass for one read under its old. */
+/* A statement is parsed again under the client's present settings, so it must not pass for one read under its old.
+ * The name then gets another statement, and pointers into the old one's text end here. */
 static void ensure_for(struct client *client, struct statement_name *name)
 {
 	struct definition definition = name->latest;
@@ -334,12 +335,14 @@ static void send_close_for(struct client *client, const struct request *request,
 }
 
 /* Bind and Describe. */
-static void send_use(struct client *client, const struct request *request, struct statement_name *name)
+static void send_use(struct client *client, struct request *request, struct statement_name *name)
 {
 	bool shared = name && *name->text && name->latest.statement;
 
 	if (shared) {
 		ensure_for(client, name);
+		if (request->text)
+			request->text = (const char *)name->latest.statement->body;
 	} else if (!*request->name) {
 		ensure_unnamed(client, name);
 	} else if (is_reserved(request->name) && tracks_names(client)) {

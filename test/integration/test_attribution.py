@@ -154,6 +154,20 @@ def test_applications_and_tags(make_pooler):
         "select abs($1::int)": ("job:2", "action=show:2, controller=users:2")}
 
 
+def test_a_bind_keeps_its_text_when_the_statement_is_parsed_anew(make_pooler):
+    """New settings and a new server make the pooler replace its only copy of the text. ASan sees a stale read."""
+    pooler = make_pooler(default_pool_size=1, track_activity_query_size=100)
+    sql = "select abs($1::int) /*action='show'*/"
+    with pooler.wire(application_name="web") as client:
+        client.synced(m.parse(sql, "s"))
+        client.query("set timezone = 'Asia/Tokyo'")
+        pooler.console("RECONNECT")
+        wait_until(lambda: not pooler.console("SHOW SERVERS"))
+        assert client.synced(m.run_prepared("s", ["-1"])).rows == [("1",)]
+        assert activity(pooler, "web")["query"] == sql
+    assert counted(pooler, "calls", "tags")["select abs($1::int)"] == (1, "action=show:1")
+
+
 @pytest.mark.threaded
 def test_calls_and_rows_equal_those_of_pg_stat_statements(make_cluster, make_pooler, workdir):
     server = make_cluster(shared_preload_libraries="pg_stat_statements").create_database()
