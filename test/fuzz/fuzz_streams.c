@@ -55,7 +55,8 @@ static void start(void)
 
 	listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 	buf_add_text(&ini, "[pgbouncer]\nworkers=1\nauth_type=any\ndefault_pool_size=1\nserver_login_retry=0\n"
-	                   "max_prepared_statements=2\nserver_tls_sslmode=disable\n[databases]\n");
+	                   "max_prepared_statements=2\nserver_tls_sslmode=disable\ntrack_activity_query_size=40\n"
+	                   "pool_mode=transaction\n[databases]\n");
 	for (size_t i = 0; i < lengthof(features); i++)
 		buf_printf(&ini, "db%zu = host=@fuzz-%d user=app %s\n", i, getpid(), features[i]);
 	log_configure(&(struct log_options){.quiet = true}, &error);
