@@ -155,7 +155,8 @@ def test_psql(db, pooler, wire):
         "declare c cursor with hold for select 1;", "fetch c;", r"\encoding LATIN1", "discard all;", r"\encoding",
         "execute p;", r"\connect", "table mine;", ""]).replace(r"\! psql", rf"\! {db.bindir}/psql")
     direct, pooled = (endpoint.tool("psql", input=script) for endpoint in (db, pooler))
-    assert re.sub(r"pg_temp_\d+", "", pooled.stdout) == re.sub(r"pg_temp_\d+", "", direct.stdout)
+    schema = re.compile(r'(?: *Table ")?pg_temp_\d+')  # a title is centred, so its indent depends on the number too
+    assert schema.sub("", pooled.stdout) == schema.sub("", direct.stdout)
     assert pooled.stderr == direct.stderr and "temp7" in pooled.stdout
     assert [neighbour.value("show search_path") for neighbour in neighbours] == ["a", "b"]
 
