@@ -204,9 +204,8 @@ bool prepared_is_settled(const struct client *client, const struct server *serve
 	       prepared_ready(server, found->latest.statement, found->latest.parsed);
 }
 
-/* A statement is parsed again under the client's present settings, so it must not pass for one read under its old.
- * The name then gets another statement, and pointers into the old one's text end here. */
-static void ensure_for(struct client *client, struct statement_name *name)
+/* A statement is parsed again under the client's present settings, so it must not pass for one read under its old. */
+static void ensure_for(struct client *client, struct request *request, struct statement_name *name)
 {
 	struct definition definition = name->latest;
 	struct statement *statement = definition.statement;
@@ -225,6 +224,7 @@ static void ensure_for(struct client *client, struct statement_name *name)
 			else
 				name_define(name, &definition);
 			statement_drop(definition.statement);
+			request_identify(client, request); /* a Bind's text was in the old statement */
 		}
 	}
 	prepared_ensure(client->server, name->latest.statement, name->latest.parsed, NULL);
@@ -273,14 +273,14 @@ static void refuse(struct client *client, const struct request *request, const c
 	request_drop(client, &request->message);
 }
 
-static void send_parse(struct client *client, const struct request *request, struct statement_name *name)
+static void send_parse(struct client *client, struct request *request, struct statement_name *name)
 {
 	struct server *server = client->server;
 	struct definition definition = {0};
 
 	if (name && *name->text && name->latest.statement) {
 		/* Parsing it again under a name that exists gets the server's own error, at its proper moment. */
-		ensure_for(client, name);
+		ensure_for(client, request, name);
 		attach_name(request_expect(client, request), name);
 		pass_renamed(client, request, name->latest.statement->name);
 		return;
@@ -340,9 +340,7 @@ static void send_use(struct client *client, struct request *request, struct stat
 	bool shared = name && *name->text && name->latest.statement;
 
 	if (shared) {
-		ensure_for(client, name);
-		if (request->text)
-			request->text = (const char *)name->latest.statement->body;
+		ensure_for(client, request, name);
 	} else if (!*request->name) {
 		ensure_unnamed(client, name);
 	} else if (is_reserved(request->name) && tracks_names(client)) {
