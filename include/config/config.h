@@ -40,6 +40,8 @@ enum pool_scope { IN_DATABASE = 1, IN_USER = 2 };
 	X(track_queries, flag, track_queries, IN_DATABASE | IN_USER) \
 	X(auto_prepare, auto_prepare, auto_prepare, IN_DATABASE | IN_USER) \
 	X(session_state, session_state, session_state, IN_DATABASE | IN_USER) \
+	X(defer_begin, seconds, defer_begin, IN_DATABASE | IN_USER) \
+	X(queue_policy, queue_policy, queue_policy, IN_DATABASE | IN_USER) \
 	X(pipeline_depth, depth, pipeline_depth, IN_DATABASE | IN_USER)
 
 #define POOL_SETTING_AS_FIELD(key, kind, global, scope) setting_##kind key;

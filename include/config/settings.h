@@ -9,7 +9,8 @@
 
 enum pool_mode { POOL_SESSION, POOL_TRANSACTION, POOL_STATEMENT };
 enum session_state { SESSION_STATE_IGNORE, SESSION_STATE_REPLAY, SESSION_STATE_PIN, SESSION_STATE_REJECT };
-enum auto_prepare { AUTO_PREPARE_OFF, AUTO_PREPARE_AUTOCOMMIT, AUTO_PREPARE_ALWAYS };
+enum queue_policy { QUEUE_FIFO, QUEUE_FAIR };
+enum auto_prepare { AUTO_PREPARE_OFF, AUTO_PREPARE_OBSERVE, AUTO_PREPARE_AUTOCOMMIT, AUTO_PREPARE_ALWAYS };
 enum sslmode {
 	SSLMODE_DISABLE,
 	SSLMODE_ALLOW,
@@ -54,6 +55,7 @@ typedef unsigned setting_size;
 typedef enum pool_mode setting_pool_mode;
 typedef enum session_state setting_session_state;
 typedef enum auto_prepare setting_auto_prepare;
+typedef enum queue_policy setting_queue_policy;
 typedef enum sslmode setting_sslmode;
 typedef enum channel_binding setting_channel_binding;
 typedef enum log_format setting_log_format;
@@ -84,7 +86,8 @@ enum setting_flags {
 	X(auth_query, text, DEFAULT_AUTH_QUERY, 0, "Fetches the name and secret of a user who is not in `auth_file`.") \
 	X(auth_type, auth_type, "md5", 0, "How clients prove who they are.") \
 	X(auth_user, text, NULL, 0, "User that runs `auth_query`. Without one, `auth_query` is not used.") \
-	X(auto_prepare, auto_prepare, "off", SETTING_NEW, "Runs repeated simple queries as prepared statements.") \
+	X(auto_prepare, auto_prepare, "off", SETTING_NEW, \
+	  "Runs repeated simple queries as prepared statements, or only reports what it would do.") \
 	X(auto_prepare_exclude, fingerprints, "", SETTING_NEW, "Queries that are never rewritten.") \
 	X(auto_prepare_threshold, count, "5", SETTING_NEW, \
 	  "Sightings of a query before a rewrite is tried. 0 forces it from the first.") \
@@ -104,6 +107,8 @@ enum setting_flags {
 	X(client_tls_sslmode, sslmode, "disable", 0, "Whether clients may or must use TLS.") \
 	X(conffile, text, NULL, 0, "File that the next reload reads. Starts as the command's argument.") \
 	X(default_pool_size, count, "20", 0, "Server connections for each database and user. 0 is no limit.") \
+	X(defer_begin, seconds, "0.005", SETTING_NEW, \
+	  "How long a BEGIN may be held back to travel with its first statement. 0 is off.") \
 	X(disable_pqexec, flag, "0", SETTING_RESTART, "Refuses the simple query protocol.") \
 	X(dns_max_ttl, seconds, "15", 0, "How long a DNS answer is used.") \
 	X(dns_nxdomain_ttl, seconds, "15", 0, "How long a failed DNS lookup is remembered.") \
@@ -131,9 +136,12 @@ enum setting_flags {
 	X(log_pooler_errors, flag, "1", 0, "Logs the errors that the pooler sends to clients.") \
 	X(log_stats, flag, "1", 0, "Logs a `stats:` line every `stats_period`.") \
 	X(logfile, text, "", 0, "File that the log is appended to. A reload reopens it.") \
+	X(login_notify_message, text, "", 0, "A notice sent to each client after its login. Empty is none.") \
 	X(max_client_conn, count, "100", 0, "Client connections in the process. Console logins are exempt.") \
 	X(max_db_client_connections, count, "0", 0, "Client connections to one database. 0 is no limit.") \
 	X(max_db_connections, count, "0", 0, "Server connections of one database. 0 is no limit.") \
+	X(max_host_connections, count, "0", SETTING_NEW, \
+	  "Server connections to one host and port, over all databases and users. 0 is no limit.") \
 	X(max_packet_size, size, "2147483647", 0, "Largest protocol message, in bytes.") \
 	X(max_prepared_statements, count, "200", 0, \
 	  "Prepared statements kept on each server. 0 turns their tracking off.") \
@@ -146,12 +154,15 @@ enum setting_flags {
 	X(pidfile, text, "", SETTING_RESTART, "File that holds the process id. `--daemon` needs it.") \
 	X(pipeline_depth, depth, "1", SETTING_NEW, "Queued queries written to one server at once.") \
 	X(pkt_buf, buffer, "4096", SETTING_RESTART, "Has no meaning here: buffers grow and shrink by themselves.") \
+	X(pool_idle_timeout, seconds, "0", 0, "Frees a pool that has had no client and no server this long. 0 is never.") \
 	X(pool_mode, pool_mode, "session", 0, "When a server goes back to its pool.") \
 	X(proxy_protocol_networks, networks, "", SETTING_NEW, \
 	  "Clients from these networks must start with a PROXY protocol header.") \
 	X(query_timeout, seconds, "0", 0, "Ends a query that has run this long.") \
 	X(query_wait_notify, seconds, "5", 0, "Sends a notice to a client that has been queued this long.") \
 	X(query_wait_timeout, seconds, "120", 0, "Closes a client that has been queued this long.") \
+	X(queue_policy, queue_policy, "fifo", SETTING_NEW, \
+	  "Serves queued clients in order of arrival, or shares server time between their queries.") \
 	X(reserve_pool_size, count, "0", 0, "Extra server connections for a pool whose clients have waited.") \
 	X(reserve_pool_timeout, seconds, "5", 0, "How long a client waits before the reserve is used.") \
 	X(resolv_conf, text, "", SETTING_RESTART, "Resolver configuration to use instead of the system's.") \
@@ -178,7 +189,9 @@ enum setting_flags {
 	X(server_tls_protocols, text, "secure", 0, \
 	  "TLS versions for servers: `tlsv1.0` to `tlsv1.3`, `secure` or `all`.") \
 	X(server_tls_sslmode, sslmode, "prefer", 0, "Whether server connections use TLS, and what is verified.") \
-	X(session_state, session_state, "replay", SETTING_NEW, \
+	X(session_functions, names, "", SETTING_NEW, \
+	  "Functions that change the session in ways that the catalog cannot show.") \
+	X(session_state, session_state, "pin", SETTING_NEW, \
 	  "What happens to a client's session state in transaction pooling.") \
 	X(sigterm_mode, sigterm_mode, "wait_for_clients", SETTING_NEW, "The kind of shutdown that SIGTERM starts.") \
 	X(so_reuseport, flag, "0", SETTING_RESTART, "Lets several processes listen on one TCP port.") \

@@ -28,7 +28,7 @@ extern const struct value_kind kind_text, kind_names, kind_networks, kind_finger
 	kind_seconds, kind_count, kind_positive, kind_port, kind_peer_id, kind_file_mode, kind_workers, kind_depth,
 	kind_buffer, kind_rows, kind_facility, kind_backlog, kind_size, kind_pool_mode, kind_session_state,
 	kind_auto_prepare, kind_sslmode, kind_channel_binding, kind_log_format, kind_sigterm_mode, kind_auth_type,
-	kind_load_balance, kind_session_attrs;
+	kind_queue_policy, kind_load_balance, kind_session_attrs;
 
 /* The error names `key` and says what is accepted. Seconds become microseconds. */
 bool value_parse(const struct value_kind *kind, const char *key, const char *text, int64_t *number,

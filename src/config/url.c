@@ -17,9 +17,11 @@ static const struct preset {
 	int index;
 	const char *value;
 } presets[] = {
-	{SETTING_INDEX_listen_addr, "127.0.0.1"},   {SETTING_INDEX_unix_socket_dir, ""},
-	{SETTING_INDEX_pool_mode, "transaction"},   {SETTING_INDEX_session_state, "pin"},
-	{SETTING_INDEX_auth_type, "scram-sha-256"}, {SETTING_INDEX_ignore_startup_parameters, "extra_float_digits"},
+	{SETTING_INDEX_listen_addr, "127.0.0.1"},
+	{SETTING_INDEX_unix_socket_dir, ""},
+	{SETTING_INDEX_pool_mode, "transaction"},
+	{SETTING_INDEX_auth_type, "scram-sha-256"},
+	{SETTING_INDEX_ignore_startup_parameters, "extra_float_digits"},
 };
 
 enum part { HOST, PORT, DBNAME, APPLICATION_NAME, CLIENT_ENCODING, SESSION_ATTRS, USER, PASSWORD, PART_COUNT };
