@@ -25,7 +25,7 @@ def test_literal_and_parameter_forms_share_a_row(db, varied_pooler):
     assert row["recent_calls"] == 24
 
 
-def test_case_80_pipelined_failed_and_skipped(db, varied_pooler):
+def test_pipelined_failed_and_skipped(db, varied_pooler):
     db.sql("create table t (n int primary key)")
     with varied_pooler.wire(application_name="replayed", TimeZone="Asia/Tokyo") as client:
         client.exchange(
@@ -41,7 +41,7 @@ def test_case_80_pipelined_failed_and_skipped(db, varied_pooler):
         "select generate_series($1, $2)": (2, 0, 7, "")}
 
 
-def test_case_80_a_portal_fetched_in_parts_is_one_call(varied_pooler):
+def test_a_portal_fetched_in_parts_is_one_call(varied_pooler):
     with varied_pooler.wire() as client:
         client.query("begin")
         client.synced(m.parse("select generate_series(1, 10)"), m.bind(portal="whole"), m.execute("whole", 3))

@@ -64,7 +64,7 @@ def assert_cancelled(client):
     assert client.value("select 1") == "1"
 
 
-def test_case_31_a_late_cancel_never_reaches_the_next_client(make_pooler, make_gate, db, cleanup, workers):
+def test_a_late_cancel_never_reaches_the_next_client(make_pooler, make_gate, db, cleanup, workers):
     gate = make_gate(db)
     pooler = make_pooler(databases={"db": gate.entry}, workers=workers, default_pool_size=1, cancel_wait_timeout=600)
     first, second = (cleanup.enter_context(pooler.wire()) for _ in range(2))
@@ -85,7 +85,7 @@ def test_case_31_a_late_cancel_never_reaches_the_next_client(make_pooler, make_g
 
 
 @pytest.mark.threaded
-def test_case_31_racing_cancels_hit_only_their_own_client(make_pooler):
+def test_racing_cancels_hit_only_their_own_client(make_pooler):
     pooler = make_pooler(workers=4, default_pool_size=1, log_connections=0, log_disconnections=0)
     chance = random.Random(31)
     with pooler.wire() as victim, pooler.wire() as bystander:
@@ -127,7 +127,7 @@ def test_a_cancel_that_cannot_connect_closes_its_sender(make_pooler, make_relay,
     pooler.wait_for_rest()
 
 
-def test_case_32_a_cancel_with_nothing_to_cancel_does_nothing(make_pooler, db, workers):
+def test_a_cancel_with_nothing_to_cancel_does_nothing(make_pooler, db, workers):
     pooler = make_pooler(workers=workers)
     with pooler.wire() as departed:
         gone = departed.key
@@ -147,7 +147,7 @@ def test_case_32_a_cancel_with_nothing_to_cancel_does_nothing(make_pooler, db, w
 @pytest.mark.parametrize("request_bytes", [m.query("insert into t values (1)"),
                                            m.extended("insert into t values (1)") + m.sync()],
                          ids=["simple", "extended"])
-def test_case_33_a_queued_query_is_cancelled_and_never_runs(make_pooler, db, workers, request_bytes):
+def test_a_queued_query_is_cancelled_and_never_runs(make_pooler, db, workers, request_bytes):
     db.sql("create table t (n int)")
     pooler = make_pooler(workers=workers, default_pool_size=1)
     with pooler.wire() as holder, pooler.wire() as queued:
@@ -161,7 +161,7 @@ def test_case_33_a_queued_query_is_cancelled_and_never_runs(make_pooler, db, wor
         assert queued.value("select count(*) from t") == "0"
 
 
-def test_case_33_a_cancel_during_the_poolers_own_requests_corrupts_nothing(make_pooler, cleanup):
+def test_a_cancel_during_the_poolers_own_requests_corrupts_nothing(make_pooler, cleanup):
     pooler = make_pooler(default_pool_size=1, max_prepared_statements=1, log_connections=0, log_disconnections=0)
     clients = {zone: cleanup.enter_context(pooler.wire(timezone=zone)) for zone in ("Asia/Tokyo", "Europe/Oslo")}
     for zone, client in clients.items():
@@ -177,7 +177,7 @@ def test_case_33_a_cancel_during_the_poolers_own_requests_corrupts_nothing(make_
             assert client.exchange(m.run_prepared("s"), m.sync()).rows == [(zone,)]
 
 
-def test_case_34_a_flood_of_cancels_leaks_nothing(make_pooler, db, cleanup, workers):
+def test_a_flood_of_cancels_leaks_nothing(make_pooler, db, cleanup, workers):
     pooler = make_pooler(workers=workers, default_pool_size=1, max_client_conn=2, log_connections=0,
                          log_disconnections=0, listen_backlog=1024)
     holder, queued = (cleanup.enter_context(pooler.wire()) for _ in range(2))
@@ -198,7 +198,7 @@ def test_case_34_a_flood_of_cancels_leaks_nothing(make_pooler, db, cleanup, work
         assert client.value("select 1") == "1"
 
 
-def test_case_34_cancels_for_one_server_share_connections(make_pooler, make_gate, db, cleanup, workers):
+def test_cancels_for_one_server_share_connections(make_pooler, make_gate, db, cleanup, workers):
     gate = make_gate(db)
     pooler = make_pooler(databases={"db": gate.entry}, workers=workers, cancel_wait_timeout=600)
     client = cleanup.enter_context(pooler.wire())
@@ -225,7 +225,7 @@ def test_shutdown_with_cancels_under_way(make_pooler, make_gate, db, cleanup, wo
     assert all(sender.read_to_close() == [] for sender in senders)
 
 
-def test_case_35_any_worker_takes_a_cancel_with_or_without_tls(make_pooler, make_relay, db, cleanup, workers):
+def test_any_worker_takes_a_cancel_with_or_without_tls(make_pooler, make_relay, db, cleanup, workers):
     relay = make_relay(db)
     relay.record = True
     pooler = make_pooler(databases={"db": relay.entry}, workers=workers, tls=True)
@@ -241,7 +241,7 @@ def test_case_35_any_worker_takes_a_cancel_with_or_without_tls(make_pooler, make
     assert m.cancel_request(b"")[4:] not in relay.sent
 
 
-def test_case_35_a_cancel_goes_to_the_host_that_runs_the_query(make_pooler, make_relay, db, cleanup):
+def test_a_cancel_goes_to_the_host_that_runs_the_query(make_pooler, make_relay, db, cleanup):
     first = make_relay(db, host="127.0.0.2")
     second = make_relay(db, host="127.0.0.3", port=first.port)
     pooler = make_pooler(databases={"db": {"host": "127.0.0.2,127.0.0.3", "port": first.port}})
@@ -265,7 +265,7 @@ def test_a_sender_need_not_wait(make_pooler, db):
 
 @pytest.mark.parametrize("version, size", [(m.PROTOCOL_3_0, 8), (PROTOCOL_3_2, 36)], ids=["3.0", "3.2"])
 @pytest.mark.parametrize("newest", [False, True], ids=["default-server", "postgres18"])
-def test_case_36_keys_of_either_length_on_either_side(make_pooler, make_gate, request, db, newest, version, size):
+def test_keys_of_either_length_on_either_side(make_pooler, make_gate, request, db, newest, version, size):
     server = request.getfixturevalue("pg18").create_database() if newest else db
     gate = make_gate(server)
     gate.opened.set()
@@ -282,7 +282,7 @@ def test_case_36_keys_of_either_length_on_either_side(make_pooler, make_gate, re
     assert [len(key) for key in gate.held] == [36 if server.version >= 18 else 8]
 
 
-def test_case_36_the_longest_server_key_is_sent_whole(make_pooler, make_fake_server):
+def test_the_longest_server_key_is_sent_whole(make_pooler, make_fake_server):
     key, packets, asked = bytes(range(256)) + b"more", [], threading.Event()
 
     def script(peer):
@@ -300,7 +300,7 @@ def test_case_36_the_longest_server_key_is_sent_whole(make_pooler, make_fake_ser
         assert packets[1:] == [m.cancel_request(key)]
 
 
-def test_case_36_keys_are_random_and_unique(make_pooler, cleanup, workers):
+def test_keys_are_random_and_unique(make_pooler, cleanup, workers):
     pooler = make_pooler(workers=workers, auth_type="trust")
     keys = [cleanup.enter_context(pooler.wire(version=PROTOCOL_3_2)).key for _ in range(64)]
     assert len({key[:8] for key in keys}) == len(keys)
@@ -308,7 +308,7 @@ def test_case_36_keys_are_random_and_unique(make_pooler, cleanup, workers):
     assert all(len({key[i] for key in keys}) > 20 for i in range(36))
 
 
-def test_case_60_abandoned_queries_do_not_pile_up(make_pooler, db, workers):
+def test_abandoned_queries_do_not_pile_up(make_pooler, db, workers):
     pooler = make_pooler(workers=workers, tls=workers > 1, default_pool_size=2, auth_type="trust")
     for turn in range(12):
         client = pooler.wire()
@@ -320,7 +320,7 @@ def test_case_60_abandoned_queries_do_not_pile_up(make_pooler, db, workers):
     pooler.wait_for_rest()
 
 
-def test_case_60_a_query_that_times_out_is_cancelled(make_pooler, db):
+def test_a_query_that_times_out_is_cancelled(make_pooler, db):
     pooler = make_pooler()
     with pooler.wire() as client:
         sleep_on(db, client)
@@ -341,7 +341,7 @@ def peers_of(ports, **entry):
     return {number: {"host": "127.0.0.1", "port": port, **entry} for number, port in ports.items()}
 
 
-def test_case_35_peers_forward_each_others_cancels(make_pooler, db, workers):
+def test_peers_forward_each_others_cancels(make_pooler, db, workers):
     ports = {1: free_port(), 16383: free_port()}
     poolers = [make_pooler(workers=workers, peer_id=number, listen_port=port, peers=peers_of(ports, host="localhost"))
                for number, port in ports.items()]
@@ -354,7 +354,7 @@ def test_case_35_peers_forward_each_others_cancels(make_pooler, db, workers):
         assert [tuple(row.values()) for row in other.console("SHOW PEER_POOLS")] == [(number, 0, 0, 0, 0)]
 
 
-def test_case_35_peering_with_pgbouncer(make_pooler, make_pgbouncer, db):
+def test_peering_with_pgbouncer(make_pooler, make_pgbouncer, db):
     ports = {1: free_port(), 258: free_port()}
     theirs = make_pgbouncer(start=False, peer_id=1, listen_port=ports[1], peers=peers_of(ports))
     if int(re.search(r"1\.(\d+)", run([theirs.binary, "--version"]).stdout)[1]) < 21:

@@ -62,7 +62,7 @@ def test_the_extended_protocol_closes_the_console(make_pooler):
         assert admin.read_to_close().errors[0]["M"] == "extended query protocol not supported by admin console"
 
 
-def test_case_44_a_stats_user_can_change_nothing(make_pooler):
+def test_a_stats_user_can_change_nothing(make_pooler):
     pooler = make_pooler(databases=TWO, stats_users="app")
     with pooler.wire() as client, console(pooler, "app") as reader:
         pid = client.value("select pg_backend_pid()")
@@ -274,7 +274,7 @@ def test_waiting_shutdowns_let_a_transaction_finish(make_pooler, mode):
     assert pooler.wait_for_exit() == 0
 
 
-def test_case_54_a_transaction_outlives_a_change_of_host(db, make_pooler, make_cluster, workers):
+def test_a_transaction_outlives_a_change_of_host(db, make_pooler, make_cluster, workers):
     new = make_cluster()
     pooler = make_pooler(workers=workers, databases={"one": {}})
     with pooler.wire() as busy, pooler.wire() as idle:
@@ -287,7 +287,7 @@ def test_case_54_a_transaction_outlives_a_change_of_host(db, make_pooler, make_c
     wait_until(lambda: not db.backends())
 
 
-def test_case_54_reloads_during_logins_and_transactions(db, make_pooler, workers):
+def test_reloads_during_logins_and_transactions(db, make_pooler, workers):
     pooler = make_pooler(workers=workers, databases=dict(TWO), auth_type="md5")
     dropped = (LoginRefused, ConnectionError)
     with Load(pooler, "begin; select 1; commit", clients=3) as steady, Load(pooler, "select 1", 2, True) as logins, \
@@ -303,7 +303,7 @@ def test_case_54_reloads_during_logins_and_transactions(db, make_pooler, workers
     wait_until(lambda: len(db.backends()) <= 3)
 
 
-def test_case_54_a_removed_database_loses_its_connections(db, make_pooler, workers):
+def test_a_removed_database_loses_its_connections(db, make_pooler, workers):
     pooler = make_pooler(workers=workers, databases=dict(TWO))
     with pooler.wire(dbname="two") as busy, pooler.wire(dbname="two") as idle:
         begin(busy)
@@ -315,7 +315,7 @@ def test_case_54_a_removed_database_loses_its_connections(db, make_pooler, worke
     wait_until(lambda: not db.backends())
 
 
-def test_case_55_pause_change_host_reload_resume_under_load(db, make_pooler, make_cluster, workers):
+def test_pause_change_host_reload_resume_under_load(db, make_pooler, make_cluster, workers):
     new = make_cluster()
     pooler = make_pooler(workers=workers, default_pool_size=3, databases={"one": {}, "two": {"dbname": "postgres"}})
     with Load(pooler, f"begin; {WHERE}; commit", 6) as moving, Load(pooler, "select 1", 1, dbname="two") as other:

@@ -21,7 +21,7 @@ def tables(db):
     pytest.param("t", "1\n", m.copy_fail(), "12GEZ", id="copy-fail"),
     pytest.param("missing", "1\n", m.copy_done(), "12EZZ", id="missing-table"),
     pytest.param("v", "1\n", m.copy_done(), "12GEZZ", id="view")])
-def test_case_05_extended_copy_in(db, varied_pooler, target, data, end, kinds, eager):
+def test_extended_copy_in(db, varied_pooler, target, data, end, kinds, eager):
     start = m.extended(f"copy {target} from stdin") + m.sync()
 
     def script(client):
@@ -34,7 +34,7 @@ def test_case_05_extended_copy_in(db, varied_pooler, target, data, end, kinds, e
     assert same_replies(db, varied_pooler, script).kinds == kinds + "TDCZ"
 
 
-def test_case_06_late_copy_data_is_dropped(make_varied_pooler):
+def test_late_copy_data_is_dropped(make_varied_pooler):
     pooler = make_varied_pooler(default_pool_size=1)
     with pooler.wire() as copier, pooler.wire() as other:
         copier.exchange(m.query("copy t from stdin"), until="G")
@@ -66,7 +66,7 @@ def test_copy_round_trip_with_a_driver(varied_pooler):
             assert b"".join(copy) == data
 
 
-def test_case_12_notices_during_copy_out(db, varied_pooler):
+def test_notices_during_copy_out(db, varied_pooler):
     db.sql(NOTICE_PER_ROW)
     copy = "copy (select announce(n), set_config('application_name', 'c' || n, false) from generate_series(1, 3) n)"
     replies = same_replies(db, varied_pooler, lambda client: client.query(copy + " to stdout"))
@@ -74,7 +74,7 @@ def test_case_12_notices_during_copy_out(db, varied_pooler):
     assert replies.of("S")[-1].strings == ["application_name", "c3"]
 
 
-def test_case_12_notification_reaches_an_idle_session(db, make_varied_pooler):
+def test_notification_reaches_an_idle_session(db, make_varied_pooler):
     pooler = make_varied_pooler(pool_mode="session", default_pool_size=2)
     with pooler.wire() as listener, pooler.wire() as other:
         listener.query("listen news")
@@ -84,7 +84,7 @@ def test_case_12_notification_reaches_an_idle_session(db, make_varied_pooler):
         assert listener.query("select 1").kinds == "TDCZ"
 
 
-def test_case_12_notification_on_a_pooled_server_reaches_nobody(db, make_varied_pooler):
+def test_notification_on_a_pooled_server_reaches_nobody(db, make_varied_pooler):
     pooler = make_varied_pooler(default_pool_size=1, session_state="ignore")
     with pooler.wire() as listener, pooler.wire() as other:
         listener.query("listen news")

@@ -78,7 +78,7 @@ def test_a_dead_address_is_passed_over(start, names, relays, cleanup):
     assert addresses(pooler) == [B, B, B]
 
 
-def test_case_45_a_moved_name_retires_servers_at_release(start, names, cleanup, workers):
+def test_a_moved_name_retires_servers_at_release(start, names, cleanup, workers):
     pooler = start(workers=workers, dns_max_ttl=0.2)
     busy, idle = occupy(pooler, cleanup, 2)
     pid = busy.value("select pg_backend_pid()")
@@ -92,7 +92,7 @@ def test_case_45_a_moved_name_retires_servers_at_release(start, names, cleanup, 
     wait_until(lambda: addresses(pooler) == [B])
 
 
-def test_case_45_a_reordered_or_longer_answer_retires_nothing(start, names, cleanup, db):
+def test_a_reordered_or_longer_answer_retires_nothing(start, names, cleanup, db):
     names.publish(db=[A, B])
     pooler = start(dns_max_ttl=0.2)
     for client in occupy(pooler, cleanup, 2):
@@ -110,7 +110,7 @@ def test_case_45_a_reordered_or_longer_answer_retires_nothing(start, names, clea
 
 
 @pytest.mark.parametrize("fault", ["hang", "stop"])
-def test_case_46_the_last_answer_outlives_the_resolver(start, names, cleanup, fault):
+def test_the_last_answer_outlives_the_resolver(start, names, cleanup, fault):
     pooler = start(dns_max_ttl=0, dns_nxdomain_ttl=0.1)
     first, = occupy(pooler, cleanup, 1)
     getattr(names, fault)()
@@ -125,7 +125,7 @@ def test_case_46_the_last_answer_outlives_the_resolver(start, names, cleanup, fa
     assert B in addresses(pooler)
 
 
-def test_case_46_a_hung_lookup_blocks_no_worker(make_pooler, names, relays):
+def test_a_hung_lookup_blocks_no_worker(make_pooler, names, relays):
     pooler = make_pooler(databases={"direct": {}, "named": {"host": "db.pool.test", "port": relays[A].port}},
                          resolv_conf=names.resolv_conf, dns_nxdomain_ttl=0.1, server_login_retry=0.1)
     names.hang()

@@ -48,7 +48,7 @@ def test_without_load_balancing_a_host_is_kept_until_it_fails(make_pooler, make_
 
 
 @pytest.mark.parametrize("fault", ["refuses", "closes", "is silent", "has no socket"])
-def test_case_47_a_dead_host_is_passed_over_and_then_avoided(make_pooler, make_hosts, db, cleanup, fault):
+def test_a_dead_host_is_passed_over_and_then_avoided(make_pooler, make_hosts, db, cleanup, fault):
     (dead, _, _), entry = make_hosts(db, db, db)
     if fault == "refuses":
         dead.refuse()
@@ -64,7 +64,7 @@ def test_case_47_a_dead_host_is_passed_over_and_then_avoided(make_pooler, make_h
     assert pooler.log().count("passing over host") == 1
 
 
-def test_case_47_the_pause_starts_when_all_hosts_have_failed(make_pooler, make_hosts, db, cleanup):
+def test_the_pause_starts_when_all_hosts_have_failed(make_pooler, make_hosts, db, cleanup):
     relays, entry = make_hosts(db, db)
     pooler = make_pooler(databases={"db": entry}, server_login_retry=0.2)
     client = cleanup.enter_context(pooler.wire())
@@ -144,7 +144,7 @@ def test_reads_leave_a_promoted_standby(make_pooler, make_hosts, make_cluster, p
     assert clients[1].value(IN_RECOVERY) == "t"
 
 
-def test_case_50_new_clients_learn_of_a_promotion(make_pooler, pair, workers):
+def test_new_clients_learn_of_a_promotion(make_pooler, pair, workers):
     _, standby = pair
     pooler = make_pooler(server=standby, workers=workers)
 
@@ -160,7 +160,7 @@ def test_case_50_new_clients_learn_of_a_promotion(make_pooler, pair, workers):
     assert not accepts("standby")
 
 
-def test_case_50_new_clients_learn_of_an_upgrade(make_pooler, make_relay, pg, pg18):
+def test_new_clients_learn_of_an_upgrade(make_pooler, make_relay, pg, pg18):
     relay = make_relay(pg)
     pooler = make_pooler(server=pg, databases={"db": relay.entry})
     for server in (pg, pg18):

@@ -20,7 +20,7 @@ def client_counts(pooler):
     ("max_client_conn", "no more connections allowed (max_client_conn)"),
     ("max_db_client_connections", "client connections exceeded (max_db_client_connections)"),
     ("max_user_client_connections", "client connections exceeded (max_user_client_connections)")])
-def test_case_58_client_limits_are_exact(make_pooler, workers, setting, text):
+def test_client_limits_are_exact(make_pooler, workers, setting, text):
     pooler = make_pooler(workers=workers, auth_type="md5", **{setting: 5})
 
     def connect(_):
@@ -79,7 +79,7 @@ def test_data_sent_while_a_login_waits_is_bounded(make_pooler):
         pooler.wait_for_log("too much data before login")
 
 
-def test_case_61_logins_that_stall_or_fail_at_every_stage(make_pooler, workers):
+def test_logins_that_stall_or_fail_at_every_stage(make_pooler, workers):
     pooler = make_pooler(workers=workers, tls=True, client_tls_sslmode="prefer", client_login_timeout=1,
                          max_client_conn=6, max_user_client_connections=6)
     hello, first = startup(pooler), m.sasl_initial("SCRAM-SHA-256", "n,,n=,r=abc")

@@ -80,7 +80,7 @@ def test_any_needs_a_forced_user(make_pooler):
 
 @pytest.mark.parametrize("password", ["pässwörd \u2168\u00ad", "\u00aa\U0001f600", "x" * 2047], ids=len)
 @pytest.mark.parametrize("hashed", [False, True], ids=["plain", "hashed"])
-def test_case_40_scram_passwords_second_logins_and_reconnects(db, make_pooler, password, hashed):
+def test_scram_passwords_second_logins_and_reconnects(db, make_pooler, password, hashed):
     if db.version < 14:
         password = password[:1000]  # older servers take no more
     user = f"{db.dbname}_user"
@@ -93,7 +93,7 @@ def test_case_40_scram_passwords_second_logins_and_reconnects(db, make_pooler, p
         assert first.execute("select pg_backend_pid()").fetchone() != before
 
 
-def test_case_40_bad_scram_fields_fail_only_that_login(make_pooler):
+def test_bad_scram_fields_fail_only_that_login(make_pooler):
     pooler = make_pooler()
     good = m.sasl_initial("SCRAM-SHA-256", "n,,n=,r=abc")
     scripts = [[m.sasl_initial("SCRAM-SHA-256", text)] for text in ("", "n,,n=", "n,,n=,r=" + "x" * 60000)]
@@ -135,7 +135,7 @@ def test_keys_are_derived_once_and_not_by_the_worker(make_pooler):
     assert ticks() <= derived + 1
 
 
-def test_case_39_channel_binding(make_pooler, ca):
+def test_channel_binding(make_pooler, ca):
     pooler = make_pooler(tls=True, client_tls_sslmode="prefer")
     assert pooler.value("select 1", sslmode="require", channel_binding="require") == 1
     assert pooler.value("select 1", sslmode="require", channel_binding="disable") == 1

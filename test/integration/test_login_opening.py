@@ -14,7 +14,7 @@ PROXY_V2 = b"\r\n\r\n\0\r\nQUIT\n"
 
 @pytest.mark.parametrize("lookup", [{}, {"auth_user": "postgres", "auth": {"postgres": "postgres-secret"}}],
                          ids=["auth_file", "auth_query"])
-def test_case_11_protocol_negotiation(make_pooler, lookup):
+def test_protocol_negotiation(make_pooler, lookup):
     pooler = make_pooler(**lookup)
     for minor, options, agreed in ((0, {}, None), (2, {}, None), (9999, {}, 2), (0, {"_pq_.a": "1", "_pq_.b": ""}, 0),
                                    (3, {"_pq_.a": "1"}, 2)):
@@ -35,7 +35,7 @@ def test_libpq_18_with_protocol_3_2_and_direct_tls(pg18, make_pooler):
     assert {"Protocol Version|3.2", "ALPN|postgresql", "42"} <= set(output)
 
 
-def test_case_37_gss_is_declined_and_tls_follows(make_pooler):
+def test_gss_is_declined_and_tls_follows(make_pooler):
     pooler = make_pooler(tls=True)
     client = pooler.wire(login=False, sslmode="disable")
     client.send(m.gssenc_request(), split=1)
@@ -45,7 +45,7 @@ def test_case_37_gss_is_declined_and_tls_follows(make_pooler):
 
 
 @pytest.mark.parametrize("packet", [m.ssl_request(), m.gssenc_request()], ids=["ssl", "gss"])
-def test_case_37_repeated_requests_close_the_connection(make_pooler, packet):
+def test_repeated_requests_close_the_connection(make_pooler, packet):
     with make_pooler().wire(login=False) as client:
         client.send(packet)
         assert client.read_bytes(1) == b"N"
@@ -53,7 +53,7 @@ def test_case_37_repeated_requests_close_the_connection(make_pooler, packet):
         assert client.read_to_close().errors[0]["M"].startswith("repeated")
 
 
-def test_case_37_plain_bytes_behind_the_request_close_the_connection(make_pooler):
+def test_plain_bytes_behind_the_request_close_the_connection(make_pooler):
     pooler = make_pooler(tls=True, auth_type="trust")
     assert answer_to(pooler, m.ssl_request(), startup(pooler)) == ["received unencrypted data after SSL request"]
     with pooler.wire(login=False, sslmode="disable") as client:
@@ -64,7 +64,7 @@ def test_case_37_plain_bytes_behind_the_request_close_the_connection(make_pooler
     assert "login attempt" not in pooler.log()
 
 
-def test_case_38_direct_tls(make_pooler):
+def test_direct_tls(make_pooler):
     pooler = make_pooler(tls=True)
 
     def direct(alpn):
@@ -83,7 +83,7 @@ def test_case_38_direct_tls(make_pooler):
         direct("postgresql")
 
 
-def test_case_43_a_login_and_a_query_in_one_tls_record(make_pooler):
+def test_a_login_and_a_query_in_one_tls_record(make_pooler):
     pooler = make_pooler(tls=True, auth_type="plain")
     with pooler.wire(login=False) as client:
         replies = client.exchange(startup(pooler), m.password("app-secret"), m.query(f"select 1 -- {'x' * 15000}"),

@@ -11,7 +11,7 @@ from support.system import wait_until
 LOOKUP = {"auth_user": "postgres", "auth": {"postgres": PASSWORDS["postgres"]}}
 
 
-def test_case_41_new_logins_follow_the_role(db, make_pooler, workers):
+def test_new_logins_follow_the_role(db, make_pooler, workers):
     pooler = make_pooler(workers=workers, auth_type="md5", **LOOKUP)
     user = f"{db.dbname}_user"
     db.admin(f"create role {user} login password 'old'")
@@ -29,7 +29,7 @@ def test_case_41_new_logins_follow_the_role(db, make_pooler, workers):
     pooler.wait_for_rest()
 
 
-def test_case_41_a_new_password_does_not_wait_out_the_failure_of_the_old(db, make_pooler):
+def test_a_new_password_does_not_wait_out_the_failure_of_the_old(db, make_pooler):
     pooler = make_pooler(server_login_retry=600, **LOOKUP)
     user = f"{db.dbname}_user"
     db.admin(f"create role {user} login password 'old'")
@@ -72,7 +72,7 @@ def test_the_databases_own_keys_beat_the_global_ones(db, make_pooler):
     assert refusal(pooler) == 'authentication database "accounts" is disabled'
 
 
-def test_case_42_startup_parameters_never_reach_auth_query(db, make_pooler):
+def test_startup_parameters_never_reach_auth_query(db, make_pooler):
     db.sql("create table logins as select 'app' as name, 'app-secret' as secret;"
            "create schema trap; create table trap.logins as select 'app' as name, 'trap' as secret")
     pooler = make_pooler(auth_query="select * from logins where name = $1 and current_setting('TimeZone') = 'UTC'",
@@ -85,7 +85,7 @@ def test_case_42_startup_parameters_never_reach_auth_query(db, make_pooler):
         assert sharer.value("select secret from logins") == "trap"
 
 
-def test_case_42_a_broken_auth_query_gets_a_prompt_refusal(make_pooler):
+def test_a_broken_auth_query_gets_a_prompt_refusal(make_pooler):
     pooler = make_pooler(default_pool_size=1, **LOOKUP)
     for query, cause in (("select $1::text", "columns from auth_query, not 1"),
                          ("select $1::text, 1, 2 where false", "columns from auth_query, not 3"),
@@ -99,7 +99,7 @@ def test_case_42_a_broken_auth_query_gets_a_prompt_refusal(make_pooler):
     assert refusal(pooler) is None
 
 
-def test_case_42_console_users(db, make_pooler):
+def test_console_users(db, make_pooler):
     pooler = make_pooler(stats_users="app", **LOOKUP)
     assert refusal(pooler, dbname="pgbouncer") == "bouncer config error"
     pooler.reload(auth_dbname=db.dbname)
@@ -112,7 +112,7 @@ def test_a_failed_login_of_auth_user_is_relayed(make_pooler):
     assert attempt(pooler).sqlstates == ["28P01"]
 
 
-def test_case_61_a_stuck_auth_query_ends_with_its_login(db, make_pooler):
+def test_a_stuck_auth_query_ends_with_its_login(db, make_pooler):
     query = "select $1::text, 'app-secret' from pg_sleep(case $1 when 'app' then 0 else 600 end)"
     pooler = make_pooler(auth_query=query, default_pool_size=1, **LOOKUP)
 
@@ -152,7 +152,7 @@ def test_many_logins_share_one_server(make_pooler, workers):
 
 
 @pytest.mark.parametrize("lookup", [{}, LOOKUP], ids=["auth_file", "auth_query"])
-def test_case_67_made_up_names_leave_nothing_behind(db, make_pooler, lookup):
+def test_made_up_names_leave_nothing_behind(db, make_pooler, lookup):
     pooler = make_pooler(databases={"*": {}}, server_login_retry=0.1, **lookup)
     for n in range(10):
         assert attempt(pooler, user=f"made_up_{n}", password="x").errors

@@ -45,7 +45,7 @@ BAD_FROM_SERVER = {
 
 
 @pytest.mark.parametrize("prelude", ["", "begin"], ids=["idle", "in-transaction"])
-def test_case_10_from_a_client(make_varied_pooler, prelude):
+def test_from_a_client(make_varied_pooler, prelude):
     pooler = make_varied_pooler(max_packet_size=100_000)
     with pooler.wire() as bystander:
         for name, data in BAD_FROM_CLIENT.items():
@@ -56,7 +56,7 @@ def test_case_10_from_a_client(make_varied_pooler, prelude):
             assert bystander.query("select 1").kinds == "TDCZ", name
 
 
-def test_case_10_at_startup(varied_pooler):
+def test_at_startup(varied_pooler):
     with varied_pooler.wire() as bystander:
         for name, data in BAD_STARTUPS.items():
             with varied_pooler.wire(login=False) as client:
@@ -65,7 +65,7 @@ def test_case_10_at_startup(varied_pooler):
             assert bystander.value("select 1") == "1", name
 
 
-def test_case_10_claimed_length_allocates_nothing(make_pooler, workers, cleanup, sanitized):
+def test_claimed_length_allocates_nothing(make_pooler, workers, cleanup, sanitized):
     pooler = make_pooler(workers=workers)
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(12)]
     for client in clients:
@@ -87,7 +87,7 @@ def pooler_with_fake(db, make_pooler, make_fake_server, workers, answers):
     return make_pooler(workers=workers, databases={"real": {}, "fake": make_fake_server(script).entry})
 
 
-def test_case_10_from_a_server(db, make_pooler, make_fake_server, workers):
+def test_from_a_server(db, make_pooler, make_fake_server, workers):
     pooler = pooler_with_fake(db, make_pooler, make_fake_server, workers, BAD_FROM_SERVER)
     with pooler.wire() as bystander:
         for name in BAD_FROM_SERVER:
@@ -99,7 +99,7 @@ def test_case_10_from_a_server(db, make_pooler, make_fake_server, workers):
 
 @pytest.mark.parametrize("error", [m.error(S="FATAL", M="no code"), m.error(), m.message("E", b"SFATAL\0Mcut")],
                          ids=["no-sqlstate", "no-fields", "no-terminator"])
-def test_case_10_server_error_without_sqlstate(make_pooler, make_fake_server, error):
+def test_server_error_without_sqlstate(make_pooler, make_fake_server, error):
     def at_login(peer):
         peer.read_startup()
         peer.send(error)
@@ -132,7 +132,7 @@ def test_unasked_reply_closes_the_server(db, make_pooler, make_fake_server):
 
 
 @pytest.mark.parametrize("lookup", [False, True], ids=["auth_file", "auth_query"])
-def test_case_11_protocol_negotiation(make_pooler, workers, lookup):
+def test_protocol_negotiation(make_pooler, workers, lookup):
     options = {"auth_user": "postgres", "auth": {"postgres": "postgres-secret"}} if lookup else {}
     pooler = make_pooler(workers=workers, **options)
     for minor, extension, offer in [

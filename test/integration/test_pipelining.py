@@ -9,7 +9,7 @@ from support.postgres import GATE
 @pytest.mark.parametrize("request_for", [
     pytest.param(lambda n: m.extended("select $1::int", [n]) + m.sync(), id="extended"),
     pytest.param(lambda n: m.query(f"select {n}"), id="simple")])
-def test_case_01_many_batches_in_one_write(varied_pooler, request_for):
+def test_many_batches_in_one_write(varied_pooler, request_for):
     with varied_pooler.wire() as first, varied_pooler.wire() as second:
         first.send(*map(request_for, range(300)))
         second.send(*map(request_for, range(300, 600)))
@@ -17,7 +17,7 @@ def test_case_01_many_batches_in_one_write(varied_pooler, request_for):
         assert second.read_until(count=300).rows == [(str(n),) for n in range(300, 600)]
 
 
-def test_case_01_server_stays_while_a_reply_is_owed(db, make_varied_pooler):
+def test_server_stays_while_a_reply_is_owed(db, make_varied_pooler):
     pooler = make_varied_pooler(default_pool_size=1, pipeline_depth=1)
     with pooler.wire() as first, pooler.wire() as second:
         with db.gate():
@@ -30,7 +30,7 @@ def test_case_01_server_stays_while_a_reply_is_owed(db, make_varied_pooler):
         assert second.read_until().rows == [("second",)]
 
 
-def test_case_02_batch_opened_before_the_previous_ready(make_varied_pooler):
+def test_batch_opened_before_the_previous_ready(make_varied_pooler):
     pooler = make_varied_pooler(default_pool_size=1)
     with pooler.wire() as first, pooler.wire() as second:
         replies = first.exchange(m.extended("select 1"), m.sync(), m.parse("select 'first'"), m.describe_statement(),
@@ -42,7 +42,7 @@ def test_case_02_batch_opened_before_the_previous_ready(make_varied_pooler):
         assert second.read_until().rows == [("second",)]
 
 
-def test_case_03_error_in_a_batch_rolls_all_back(db, varied_pooler):
+def test_error_in_a_batch_rolls_all_back(db, varied_pooler):
     db.sql("create table t (n int check (n <> 2))")
 
     def script(client):
@@ -55,7 +55,7 @@ def test_case_03_error_in_a_batch_rolls_all_back(db, varied_pooler):
     assert (replies.kinds, replies.sqlstates) == ("12C12EZTCZ", ["23514"])
 
 
-def test_case_04_cursor_read_with_flush(make_varied_pooler):
+def test_cursor_read_with_flush(make_varied_pooler):
     pooler = make_varied_pooler(default_pool_size=1)
     fetch = m.execute("rows", 2) + m.flush()
     with pooler.wire() as reader, pooler.wire() as other:
@@ -115,7 +115,7 @@ def test_requests_before_terminate_still_run(db, varied_pooler):
     assert db.value("select count(*) from t") == 2
 
 
-def test_case_13_queue_timeout_in_a_batch(db, make_varied_pooler):
+def test_queue_timeout_in_a_batch(db, make_varied_pooler):
     db.sql("create table t (n int)")
     pooler = make_varied_pooler(default_pool_size=1)
     with pooler.wire() as holder, pooler.wire() as late:

@@ -116,7 +116,7 @@ def test_min_pool_size_needs_a_client_or_a_forced_user(make_pooler, workers):
 
 
 @each_shared_limit
-def test_case_62_min_pool_size_above_a_limit_settles(make_pooler, workers, connect, limit):
+def test_min_pool_size_above_a_limit_settles(make_pooler, workers, connect, limit):
     pooler = make_pooler(workers=workers, min_pool_size=5, databases=TWO, **{limit: 3})
     other = {"user": "md5_user"} if limit == "max_db_connections" else {"dbname": "two"}
     clients = connect(pooler, 1) + connect(pooler, 1, **other)
@@ -128,7 +128,7 @@ def test_case_62_min_pool_size_above_a_limit_settles(make_pooler, workers, conne
 
 
 @each_shared_limit
-def test_case_62_an_eviction_closes_one_server(make_pooler, workers, connect, limit):
+def test_an_eviction_closes_one_server(make_pooler, workers, connect, limit):
     pooler = make_pooler(workers=workers, databases=TWO, **{limit: 4})
     clients = connect(pooler, 4)
     pids = {begin(client) for client in clients}
@@ -295,7 +295,7 @@ def test_client_timeouts_for_all_users_and_for_one(db, make_pooler, connect):
         assert client.read_until().sqlstates in ([], ["57014"]) and not client.query("rollback").errors
 
 
-def test_case_64_each_timeout_counts_only_its_own_time(make_pooler, connect):
+def test_each_timeout_counts_only_its_own_time(make_pooler, connect):
     """All three clients are at it together."""
     pooler = make_pooler(users={"app": {"idle_transaction_timeout": 1, "client_idle_timeout": 1},
                                 "md5_user": {"query_timeout": 1}})

@@ -61,7 +61,7 @@ def test_servers_open_in_parallel(db, make_pooler, make_relay, workers, cleanup)
     assert [client.read_until().status for client in clients[1:]] == ["T"] * 4
 
 
-def test_case_48_backend_terminated_while_idle(db, varied_pooler):
+def test_backend_terminated_while_idle(db, varied_pooler):
     with varied_pooler.wire() as client:
         for _ in range(5):
             pid = client.value(PID)
@@ -69,7 +69,7 @@ def test_case_48_backend_terminated_while_idle(db, varied_pooler):
             assert client.value(PID) != pid
 
 
-def test_case_48_backend_terminated_mid_query(db, varied_pooler):
+def test_backend_terminated_mid_query(db, varied_pooler):
     db.sql("create sequence runs")
     with varied_pooler.wire() as client, db.gate():
         client.send(m.query(f"select nextval('runs'), {GATE}"))
@@ -90,7 +90,7 @@ def test_link_to_the_server_drops_in_a_transaction(db, make_pooler, make_relay, 
 
 
 @pytest.mark.parametrize("limit", ["default_pool_size", "max_db_connections", "max_user_connections"])
-def test_case_58_workers_race_for_the_last_server(db, make_pooler, make_relay, workers, cleanup, limit):
+def test_workers_race_for_the_last_server(db, make_pooler, make_relay, workers, cleanup, limit):
     relay = make_relay(db)
     pooler = make_pooler(workers=workers, databases={"db": relay.entry}, **{limit: 3})
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(24)]
@@ -106,7 +106,7 @@ def test_case_58_workers_race_for_the_last_server(db, make_pooler, make_relay, w
     assert len(relay.accepted) - before == 3
 
 
-def test_case_58_workers_race_for_the_last_client_slot(make_pooler, workers, cleanup):
+def test_workers_race_for_the_last_client_slot(make_pooler, workers, cleanup):
     pooler = make_pooler(workers=workers, max_client_conn=5)
 
     def attempt(_):
@@ -123,7 +123,7 @@ def test_case_58_workers_race_for_the_last_client_slot(make_pooler, workers, cle
 
 
 @pytest.mark.threaded
-def test_case_59_idle_server_moves_to_the_worker_that_needs_it(make_pooler, cleanup):
+def test_idle_server_moves_to_the_worker_that_needs_it(make_pooler, cleanup):
     pooler = make_pooler(workers=4, default_pool_size=4)
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(8)]
     assert sum(row["clients"] > 0 for row in pooler.console("SHOW WORKERS")) > 1
@@ -153,14 +153,14 @@ def keep_busy(clients, query, rounds):
 
 @pytest.mark.parametrize("users, limit", [(["app"], {"default_pool_size": 1}), (USERS, {"max_db_connections": 2})],
                          ids=["one-pool", "three-users"])
-def test_case_59_everyone_progresses(make_pooler, workers, cleanup, users, limit):
+def test_everyone_progresses(make_pooler, workers, cleanup, users, limit):
     pooler = make_pooler(workers=workers, **limit)
     clients = [cleanup.enter_context(pooler.wire(user=users[n % len(users)])) for n in range(9)]
     counts = keep_busy(clients, m.query("select pg_sleep(0.005)"), 10)
     assert max(counts) <= 100, counts
 
 
-def test_case_59_one_worker_serves_in_arrival_order(db, make_pooler, cleanup):
+def test_one_worker_serves_in_arrival_order(db, make_pooler, cleanup):
     db.sql("create sequence turn")
     pooler = make_pooler(default_pool_size=1)
     holder, *clients = [cleanup.enter_context(pooler.wire()) for _ in range(7)]

@@ -20,7 +20,7 @@ def run(client, name="", values=()):
     return replies.sqlstates[0] if replies.errors else replies.rows
 
 
-def test_case_14_identity_is_text_and_types(pair):
+def test_identity_is_text_and_types(pair):
     first, second = pair
     padding = "/*" + "x" * 5000 + "*/"
     first.synced(m.parse("select 'first'", "s"), m.parse("select pg_typeof($1)", "typed", [INT4]),
@@ -44,7 +44,7 @@ def test_equal_statements_are_shared_and_survive_a_new_server(db, make_varied_po
         assert run(first, "a") == run(second, "b") == [("1",)]
 
 
-def test_case_15_failed_or_skipped_parse_is_not_recorded(db, varied_pooler):
+def test_failed_or_skipped_parse_is_not_recorded(db, varied_pooler):
     def script(client):
         client.query("set client_min_messages = warning; drop table if exists t")
         replies = client.synced(m.parse("select * from t", "failed"), m.parse("select 2", "skipped"))
@@ -57,7 +57,7 @@ def test_case_15_failed_or_skipped_parse_is_not_recorded(db, varied_pooler):
     assert (replies.sqlstates, replies.rows) == (["42P01", "26000", "26000"], [("1",), ("2",)])
 
 
-def test_case_15_retry_is_pipelined_behind_the_failure(db, varied_pooler):
+def test_retry_is_pipelined_behind_the_failure(db, varied_pooler):
     def script(client):
         return client.exchange(m.extended("select 1/0"), m.parse("select 1", "s"), m.sync(),
                                m.run_prepared("s"), m.sync(), m.extended("select 2", name="s"), m.sync(), count=3)
@@ -66,21 +66,21 @@ def test_case_15_retry_is_pipelined_behind_the_failure(db, varied_pooler):
     assert (replies.sqlstates, replies.rows) == (["22012", "26000"], [("2",)])
 
 
-def test_case_15_client_leaves_before_sync(pair):
+def test_client_leaves_before_sync(pair):
     first, second = pair
     first.exchange(m.extended("select 1/0"), m.parse("select 1", "s"), until="E")
     first.close()
     assert second.synced(m.extended("select 1", name="s")).rows == [("1",)]
 
 
-def test_case_15_parse_survives_rollback(pair):
+def test_parse_survives_rollback(pair):
     first, second = pair
     first.exchange(m.query("begin"), m.parse("select 1", "s"), m.sync(), m.query("rollback"), count=3)
     second.query("select 2")
     assert run(first, "s") == [("1",)]
 
 
-def test_case_16_made_up_replies_keep_their_places(db, varied_pooler):
+def test_made_up_replies_keep_their_places(db, varied_pooler):
     def script(client):
         client.synced(m.extended("select 1", name="known"), m.parse("select 2", "closed"))
         return client.synced(
@@ -94,7 +94,7 @@ def test_case_16_made_up_replies_keep_their_places(db, varied_pooler):
 
 
 @pytest.mark.parametrize("failing", [None, 0, 2, 4])
-def test_case_17_batch_larger_than_the_cache(db, make_varied_pooler, failing):
+def test_batch_larger_than_the_cache(db, make_varied_pooler, failing):
     pooler = make_varied_pooler(max_prepared_statements=2)
 
     def script(client):
@@ -133,7 +133,7 @@ def test_an_evicted_parse_does_not_vouch_for_a_later_one(db, crowded):
     assert crowded.read_until().rows == [("0",)]
 
 
-def test_case_18_unnamed_statement_across_round_trips(pair):
+def test_unnamed_statement_across_round_trips(pair):
     first, second = pair
     first.synced(m.parse("select 'first'"), m.describe_statement())
     assert run(second) == "26000"
@@ -145,7 +145,7 @@ def test_case_18_unnamed_statement_across_round_trips(pair):
 
 
 @pytest.mark.parametrize("deallocate", ["DEALLOCATE pdo_stmt_1", 'deallocate prepare "pdo_stmt_1";'])
-def test_case_19_sql_deallocate_of_a_protocol_statement(db, varied_pooler, deallocate):
+def test_sql_deallocate_of_a_protocol_statement(db, varied_pooler, deallocate):
     db.sql("create table t (n int)")
 
     def script(client):
@@ -160,7 +160,7 @@ def test_case_19_sql_deallocate_of_a_protocol_statement(db, varied_pooler, deall
 
 @pytest.mark.parametrize("command", ["deallocate all", "discard all"])
 @pytest.mark.parametrize("send", [m.query, lambda sql: m.extended(sql) + m.sync()], ids=["simple", "extended"])
-def test_case_20_dropping_all_statements(pair, command, send):
+def test_dropping_all_statements(pair, command, send):
     first, second = pair
     for client in pair:
         client.synced(m.extended("select 1", name="s"))
@@ -170,7 +170,7 @@ def test_case_20_dropping_all_statements(pair, command, send):
     assert first.synced(m.extended("select 2", name="s")).rows == [("2",)]
 
 
-def test_case_21_fresh_parse_after_a_migration(db, pair):
+def test_fresh_parse_after_a_migration(db, pair):
     first, second = pair
     db.sql("create table t as select 1 as a")
     assert first.synced(m.extended("select * from t", name="s")).rows == [("1",)]
@@ -186,7 +186,7 @@ def test_case_21_fresh_parse_after_a_migration(db, pair):
     ("DateStyle", ["ISO, MDY", "ISO, DMY"], "select date '01/02/2000'", ["2000-01-02", "2000-02-01"]),
     ("client_encoding", ["UTF8", "LATIN1"], "select length('\u00e9')", ["1", "2"]),
     ("standard_conforming_strings", ["on", "off"], r"select length('\n')", ["2", "1"])])
-def test_case_22_each_client_has_its_own_reading(pair, setting, values, sql, results):
+def test_each_client_has_its_own_reading(pair, setting, values, sql, results):
     for client, value in zip(pair, values):
         client.query(f"set {setting} = '{value}'")
         client.synced(m.parse(sql, "s"))
@@ -194,7 +194,7 @@ def test_case_22_each_client_has_its_own_reading(pair, setting, values, sql, res
         assert [run(client, "s") for client in pair] == [[(result,)] for result in results]
 
 
-def test_case_22_now_is_fixed_at_parse(pair):
+def test_now_is_fixed_at_parse(pair):
     first, second = pair
     sql = "select extract(epoch from 'now'::timestamptz)"
     early = first.synced(m.extended(sql, name="s")).rows
@@ -209,7 +209,7 @@ def test_case_22_now_is_fixed_at_parse(pair):
     pytest.param(m.bind("unknown"), "26000", id="bind-unknown"),
     pytest.param(m.describe_statement("PGBOUNCER_1"), "26000", id="describe-internal-name"),
     pytest.param(m.bind("mine", [1]), "08P01", id="too-many-values")])
-def test_case_23_wrong_names(db, varied_pooler, prelude, status, request_, sqlstate):
+def test_wrong_names(db, varied_pooler, prelude, status, request_, sqlstate):
     def script(client):
         replies = client.synced(m.extended("select 1", name="mine"), m.close_statement("unknown"))
         replies += client.query(prelude) + client.synced(request_, m.execute())

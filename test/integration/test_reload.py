@@ -19,7 +19,7 @@ def shown(pooler):
     return {row["key"]: row["value"] for row in pooler.console("SHOW CONFIG")}
 
 
-def test_case_52_a_failed_reload_changes_nothing(make_pooler, workers, ca, cleanup):
+def test_a_failed_reload_changes_nothing(make_pooler, workers, ca, cleanup):
     pooler = make_pooler(start=False, workers=workers, tls=True, auth_type="hba", auth_hba_file="hba", logfile="log")
     pooler.write("hba", HBA)
     pooler.start()
@@ -51,7 +51,7 @@ def test_case_52_a_failed_reload_changes_nothing(make_pooler, workers, ca, clean
     assert "{" not in pooler.log() and (pooler.dir / "log").read_text() == pooler.log()
 
 
-def test_case_53_an_unchanged_reload_recycles_nothing(make_pooler, workers):
+def test_an_unchanged_reload_recycles_nothing(make_pooler, workers):
     def query():
         with pooler.connect(dbname="postgres") as wildcard, pooler.connect(dbname="named") as named:
             backends.update(each.execute("select pg_backend_pid()").fetchone() for each in (wildcard, named))

@@ -23,7 +23,7 @@ def cpu_ticks(pooler):
     return int(fields[11]) + int(fields[12])
 
 
-def test_case_63_out_of_descriptors(make_pooler, workers):
+def test_out_of_descriptors(make_pooler, workers):
     pooler = make_pooler(workers=workers, start=False, default_pool_size=2, max_client_conn=1000, auth_type="trust")
     pooler.start(wrapper=["prlimit", "--nofile=160"])
     with pooler.wire() as connected, contextlib.ExitStack() as crowd:
@@ -40,7 +40,7 @@ def test_case_63_out_of_descriptors(make_pooler, workers):
     assert pooler.value("select 4") == 4
 
 
-def test_case_63_burst_of_tls_and_scram_logins(make_pooler, workers):
+def test_burst_of_tls_and_scram_logins(make_pooler, workers):
     pooler = make_pooler(workers=workers, tls=True, default_pool_size=2)
 
     def visit(number):
@@ -54,7 +54,7 @@ def test_case_63_burst_of_tls_and_scram_logins(make_pooler, workers):
     assert [each.result() for each in visits] == [str(number) for number in range(80)]
 
 
-def test_case_66_buffers_shrink_back(make_pooler, cleanup, sanitized):
+def test_buffers_shrink_back(make_pooler, cleanup, sanitized):
     pooler = make_pooler(max_client_conn=200, auth_type="trust")
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(10 if sanitized else 40)]
     request = m.query(f"select length('{'x' * 2 * MEGABYTE}')")
@@ -65,7 +65,7 @@ def test_case_66_buffers_shrink_back(make_pooler, cleanup, sanitized):
     assert sanitized or pooler.memory_kb() - before < 20 * 1024
 
 
-def test_case_67_distinct_statements_are_prepared_and_closed(make_pooler, sanitized):
+def test_distinct_statements_are_prepared_and_closed(make_pooler, sanitized):
     pooler = make_pooler(default_pool_size=1, max_prepared_statements=50, max_tracked_queries=100)
     numbers = itertools.count()
 

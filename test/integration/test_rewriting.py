@@ -90,7 +90,7 @@ def test_every_spelling_of_a_literal(pair, db):
         pair.same(*[f"select {literal} as x"] * 2)
 
 
-def test_case_76_literals_keep_their_types(pair):
+def test_literals_keep_their_types(pair):
     for literal in ("1", "2147483647", "2147483648", "-2147483648", "-2147483649", "9223372036854775807",
                     "9223372036854775808", "-9223372036854775808", "1.0", "'a'", "null"):
         all_rewritten(pair, f"select {literal}, kind({literal})")
@@ -98,7 +98,7 @@ def test_case_76_literals_keep_their_types(pair):
     all_rewritten(pair, "select -2 ^ 2, -1::int8, 3 -1, 2*-1")
 
 
-def test_case_77_what_cannot_be_a_parameter_stays(pair):
+def test_what_cannot_be_a_parameter_stays(pair):
     assert all_rewritten(pair, "select a, id from t where id < 5 order by 1, 2").rows[0] == ("7", "3")
     all_rewritten(pair, "select a + 1, count(*) from t where id > 0 group by a + 1 order by 1",
                   "select distinct on (a % 2) a % 2, id from t order by a % 2, id",
@@ -110,7 +110,7 @@ def test_case_77_what_cannot_be_a_parameter_stays(pair):
                    "explain (costs off) select 1", "select $1", "")
 
 
-def test_case_77_a_failed_proof_leaves_the_transaction_alone(pair):
+def test_a_failed_proof_leaves_the_transaction_alone(pair):
     query = "select array_to_string(array[1], ','), quote_literal('a'), ('x', 1) is null, 'b' collate \"C\""
     for _ in range(3):
         assert pair.same("begin", query, query).status == "T"
@@ -188,14 +188,14 @@ BAD_VALUES = [("select id from t where id = '{}'", "1", "abc"),
               ("update t set feel = '{}' where id = 1", "sad", "odd")]
 
 
-def test_case_78_errors_keep_their_position(pair):
+def test_errors_keep_their_position(pair):
     for template, good, bad in BAD_VALUES:
         all_rewritten(pair, template.format(good))
         assert "P" in pair.same(template.format(bad), rewritten=0).errors[0]
     none_rewritten(pair, "select nothing from t where id = 1", "select 1 +")
 
 
-def test_case_78_errors_keep_their_position_in_a_transaction(pair, db):
+def test_errors_keep_their_position_in_a_transaction(pair, db):
     if db.version < 14:
         pytest.skip("the server does not say which parameter is bad")
     for template, good, bad in BAD_VALUES:
@@ -205,7 +205,7 @@ def test_case_78_errors_keep_their_position_in_a_transaction(pair, db):
         pair.same("rollback")
 
 
-def test_case_78_replies_come_in_the_order_of_a_simple_query(pair):
+def test_replies_come_in_the_order_of_a_simple_query(pair):
     for query, kinds in (("select noisy(3 - id) from t", "TNDNDNEZ"),
                          ("update t set a = noisy(id) where id < 3 returning a", "NNTDDCZ"),
                          ("update t set a = noisy(id - 2) where id < 3 returning a", "NNEZ"),
@@ -219,7 +219,7 @@ def test_case_78_replies_come_in_the_order_of_a_simple_query(pair):
     pair.same_tables()
 
 
-def test_case_78_several_statements_stay_atomic(pair):
+def test_several_statements_stay_atomic(pair):
     none_rewritten(pair, "insert into child values (1, 1); select 1 / (id - 1) from t")
     assert pair.same("select count(*) from child", rewritten=1).rows == [("0",)]
 
@@ -249,7 +249,7 @@ def test_large_rows_and_values(pair):
     none_rewritten(pair, f"select '{'x' * 40000}'", f"select 1 in ({', '.join(['1'] * 1100)})")
 
 
-def test_case_79_a_table_changes_through_the_pooler(pair):
+def test_a_table_changes_through_the_pooler(pair):
     star, store = "select * from t where id = 1", "update t set ts = '2024-01-01 00:00+05' where id = 1"
     all_rewritten(pair, star, store)
     pair.same("alter table t add extra int", "alter table t alter ts type timestamptz")
@@ -260,7 +260,7 @@ def test_case_79_a_table_changes_through_the_pooler(pair):
     pair.same_tables()
 
 
-def test_case_79_a_table_changes_around_the_pooler(pair):
+def test_a_table_changes_around_the_pooler(pair):
     star = "select * from t where id = 1"
     all_rewritten(pair, star)
     pair.around("alter table t add extra int")

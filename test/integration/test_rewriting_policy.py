@@ -129,7 +129,7 @@ def test_one_off_shapes_do_not_evict_hot_ones(make_pooler):
         assert client.synced(m.run_prepared("own")).rows == [("own",)]
 
 
-def test_case_79_skewed_values_go_back_to_simple(db, make_pooler):
+def test_skewed_values_go_back_to_simple(db, make_pooler):
     """Rare values are quick only with the partial index, which the generic plan cannot use."""
     db.sql("""create table skewed as select 0 as kind from generate_series(1, 100000);
               create index on skewed (kind) where kind > 0; analyze skewed""")

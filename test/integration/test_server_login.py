@@ -42,7 +42,7 @@ def test_a_plain_password_serves_every_method(make_pooler, tls):
     assert [pooler.value("select current_user", user=user) for user in METHODS] == METHODS
 
 
-def test_case_08_a_login_may_arrive_byte_by_byte(make_pooler, make_relay, db, tls):
+def test_a_login_may_arrive_byte_by_byte(make_pooler, make_relay, db, tls):
     relay = make_relay(db)
     relay.split = 7 if tls else 1
     pooler = make_pooler(databases={"db": {**relay.entry, "connect_query": "select repeat('x', 50)"}}, tls=tls)
@@ -182,7 +182,7 @@ BAD_ANSWERS = [
 ]
 
 
-def test_case_40_a_server_that_breaks_the_protocol_fails_only_its_login(make_pooler, make_fake_server, cleanup):
+def test_a_server_that_breaks_the_protocol_fails_only_its_login(make_pooler, make_fake_server, cleanup):
     def script(peer):
         number = int(re.search(rb"fake(\d+)", peer.read_startup())[1])
         peer.send(BAD_ANSWERS[number][0])
@@ -196,7 +196,7 @@ def test_case_40_a_server_that_breaks_the_protocol_fails_only_its_login(make_poo
     assert pooler.value("select 1") == 1
 
 
-def test_case_40_a_server_must_prove_that_it_knows_the_password(make_pooler, make_fake_server):
+def test_a_server_must_prove_that_it_knows_the_password(make_pooler, make_fake_server):
     endings = {"wrong": (b"v=" + b"A" * 43 + b"=", "wrong SCRAM server signature"),
                "short": (b"v=AAAA", "malformed SCRAM server signature"),
                "failed": (b"e=other-error", "SCRAM error from the server: other-error")}
@@ -214,7 +214,7 @@ def test_case_40_a_server_must_prove_that_it_knows_the_password(make_pooler, mak
         assert refusal(pooler, dbname=name) == ("08P01", f"server login failed: {cause}")
 
 
-def test_case_49_clients_wait_for_a_starting_server_at_a_pace(make_pooler, make_cluster, cleanup, workers):
+def test_clients_wait_for_a_starting_server_at_a_pace(make_pooler, make_cluster, cleanup, workers):
     server = make_cluster(hot_standby="off")
     pooler = make_pooler(server=server, workers=workers, server_login_retry=0.3, default_pool_size=1)
     client = cleanup.enter_context(pooler.wire())
@@ -238,13 +238,13 @@ def test_case_49_clients_wait_for_a_starting_server_at_a_pace(make_pooler, make_
     assert client.read_until("Z").rows == [("1",)]
 
 
-def test_case_49_a_lasting_error_is_relayed(make_pooler, workers):
+def test_a_lasting_error_is_relayed(make_pooler, workers):
     pooler = make_pooler(workers=workers, databases={"db": {"dbname": "absent"}})
     assert refusal(pooler) == ("3D000", 'database "absent" does not exist')
 
 
 @pytest.mark.parametrize("stage", ["startup", "tls", "connect_query"])
-def test_case_51_server_connect_timeout_frees_the_slot(make_pooler, make_relay, db, cleanup, stage):
+def test_server_connect_timeout_frees_the_slot(make_pooler, make_relay, db, cleanup, stage):
     relay = make_relay(db)
     entry = {**relay.entry, "connect_query": "select pg_sleep(60)" if stage == "connect_query" else None}
     pooler = make_pooler(databases={"db": entry}, auth_type="trust", server_connect_timeout=0.2, server_login_retry=600,
@@ -256,7 +256,7 @@ def test_case_51_server_connect_timeout_frees_the_slot(make_pooler, make_relay, 
     wait_until(lambda: [row["current_connections"] for row in pooler.console("SHOW DATABASES")] == [0, 0])
 
 
-def test_case_51_query_timeout_frees_the_slot_of_a_silent_server(make_pooler, make_relay, db):
+def test_query_timeout_frees_the_slot_of_a_silent_server(make_pooler, make_relay, db):
     relay = make_relay(db)
     pooler = make_pooler(databases={"db": relay.entry}, default_pool_size=1, cancel_wait_timeout=0.3)
     with pooler.connect() as client:
@@ -270,7 +270,7 @@ def test_case_51_query_timeout_frees_the_slot_of_a_silent_server(make_pooler, ma
     assert pooler.value("select 1") == 1
 
 
-def test_case_51_tcp_user_timeout_ends_a_server_that_takes_no_data(make_pooler, make_relay, db):
+def test_tcp_user_timeout_ends_a_server_that_takes_no_data(make_pooler, make_relay, db):
     relay = make_relay(db)
     pooler = make_pooler(databases={"db": relay.entry}, tcp_user_timeout=300, tcp_socket_buffer=65536,
                          cancel_wait_timeout=0.3)
@@ -283,7 +283,7 @@ def test_case_51_tcp_user_timeout_ends_a_server_that_takes_no_data(make_pooler, 
 
 
 @pytest.mark.parametrize("command", ["PAUSE", "RECONNECT"])
-def test_case_56_closing_a_login_is_no_failure(make_pooler, make_relay, db, cleanup, workers, command):
+def test_closing_a_login_is_no_failure(make_pooler, make_relay, db, cleanup, workers, command):
     relay = make_relay(db)
     pooler = make_pooler(databases={"db": relay.entry}, workers=workers, auth_type="trust", server_login_retry=600,
                          server_connect_timeout=600)

@@ -28,7 +28,7 @@ def wait_for_pins(pooler, *reasons):
                f"the pins are {reasons}")
 
 
-def test_case_27_pin_lasts_as_long_as_the_state(make_varied_pooler, wire):
+def test_pin_lasts_as_long_as_the_state(make_varied_pooler, wire):
     pooler = make_varied_pooler(session_state="pin", default_pool_size=1)
     a, b = wire(pooler), wire(pooler)
     for state in STATES:
@@ -45,7 +45,7 @@ def test_case_27_pin_lasts_as_long_as_the_state(make_varied_pooler, wire):
 
 @pytest.mark.parametrize("settings", [{"session_state": "pin"}, {"pool_mode": "session"}], ids=["pin", "session"])
 @pytest.mark.parametrize("farewell", [m.terminate(), b""], ids=["terminate", "vanish"])
-def test_case_27_the_server_is_cleaned_for_the_next_client(make_pooler, settings, farewell):
+def test_the_server_is_cleaned_for_the_next_client(make_pooler, settings, farewell):
     pooler = make_pooler(default_pool_size=1, **settings)
     with pooler.wire(user="postgres") as a:
         a.run(*(state.make for state in STATES), "set role app", "set statement_timeout = '1h'",
@@ -59,7 +59,7 @@ def test_case_27_the_server_is_cleaned_for_the_next_client(make_pooler, settings
         assert b.value("select pg_backend_pid()") == pid or not farewell
 
 
-def test_case_27_replay_counts_and_warns_once(make_pooler, wire):
+def test_replay_counts_and_warns_once(make_pooler, wire):
     pooler = make_pooler(default_pool_size=1)
     a, b = wire(pooler), wire(pooler)
     a.run(*(f"select pg_advisory_lock({key})" for key in range(3)), "select pg_try_advisory_lock(3)")
@@ -73,7 +73,7 @@ def test_case_27_replay_counts_and_warns_once(make_pooler, wire):
     wait_for_pins(pooler)
 
 
-def test_case_27_reject(make_pooler, wire):
+def test_reject(make_pooler, wire):
     pooler = make_pooler(default_pool_size=1, session_state="reject")
     client = wire(pooler)
     client.run("create table log (n int)", "set work_mem = '9MB'")

@@ -74,7 +74,7 @@ def test_errors_point_into_the_text_of_the_client(as_direct):
     assert all("P" in error for error in replies.errors) and len(replies.errors) == 3
 
 
-def test_case_19_deallocate_of_a_protocol_statement(db, as_direct):
+def test_deallocate_of_a_protocol_statement(db, as_direct):
     db.sql("create table t (n int)")
     replies = as_direct(m.parse("insert into t values (1)", "s"), "begin", m.run_prepared("s"), "deallocate s",
                         "commit", m.run_prepared("s"), m.parse("select 2", "s"), m.extended("DEALLOCATE s"),
@@ -89,7 +89,7 @@ def test_deallocate_of_a_name_whose_parse_was_skipped(db, pooler):
 
 
 @pytest.mark.parametrize("mode", ["replay", "ignore"])
-def test_case_20_dropping_all_names_spares_other_clients(make_pooler, mode):
+def test_dropping_all_names_spares_other_clients(make_pooler, mode):
     pooler = make_pooler(default_pool_size=1, session_state=mode)
     with pooler.wire() as a, pooler.wire() as b:
         b.synced(m.parse("select 'b'", "s"))

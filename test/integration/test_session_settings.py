@@ -55,7 +55,7 @@ CHANGES = {
 }
 
 
-def test_case_24_a_setting_stays_with_its_client(db, make_varied_pooler, wire):
+def test_a_setting_stays_with_its_client(db, make_varied_pooler, wire):
     pooler = make_varied_pooler()
     a, b, direct = (wire(endpoint, user="postgres") for endpoint in (pooler, pooler, db))
     for name, value in CHANGES.items():
@@ -69,7 +69,7 @@ def test_case_24_a_setting_stays_with_its_client(db, make_varied_pooler, wire):
     assert a.parameters == b.parameters == direct.parameters
 
 
-def test_case_24_search_path_that_the_server_reports(pg18, make_pooler, wire):
+def test_search_path_that_the_server_reports(pg18, make_pooler, wire):
     pooler = make_pooler(server=pg18, default_pool_size=1)
     a, b = wire(pooler), wire(pooler)
     a.run("set search_path = a")
@@ -78,7 +78,7 @@ def test_case_24_search_path_that_the_server_reports(pg18, make_pooler, wire):
 
 
 @pytest.mark.parametrize("mode", ["replay", "ignore"])
-def test_case_25_tracking_follows_the_server(db, make_pooler, wire, mode):
+def test_tracking_follows_the_server(db, make_pooler, wire, mode):
     db.sql("create function move() returns text language sql as $$select set_config('TimeZone', 'Asia/Dubai', false)$$")
     pooler = make_pooler(default_pool_size=1, session_state=mode)
     a, b = wire(pooler), wire(pooler)
@@ -94,7 +94,7 @@ def test_case_25_tracking_follows_the_server(db, make_pooler, wire, mode):
 
 
 @pytest.mark.parametrize("settings", [{}, {"session_state": "ignore", "track_extra_parameters": "search_path"}])
-def test_case_26_a_startup_parameter_is_undone(make_pooler, wire, settings):
+def test_a_startup_parameter_is_undone(make_pooler, wire, settings):
     pooler = make_pooler(default_pool_size=1, **settings)
     a, b = wire(pooler, search_path="mine"), wire(pooler)
     for _ in range(2):
@@ -108,7 +108,7 @@ AWKWARD = [
 ]
 
 
-def test_case_28_values_are_replayed_exactly(db, pooler, wire):
+def test_values_are_replayed_exactly(db, pooler, wire):
     other = wire(pooler, standard_conforming_strings="off", client_encoding="SJIS")
     for name, value in AWKWARD:
         with pooler.wire() as client:
@@ -121,7 +121,7 @@ def test_case_28_values_are_replayed_exactly(db, pooler, wire):
                 assert setting(client, name) == value
 
 
-def test_case_28_options(db, pooler):
+def test_options(db, pooler):
     options = r"-c search_path=a,\ b -capp.v=one\ two\\three --work-mem=9MB"
     replies = same_replies(db, pooler, lambda c: c.query("show search_path; show app.v; show work_mem"),
                            options=options)
@@ -140,7 +140,7 @@ def test_values_keep_their_meaning_in_another_encoding(pooler, wire):
     assert (setting(a, "app.v"), setting(a, "search_path"), setting(b, "app.v")) == ("表", '"表"', "")
 
 
-def test_case_29_a_respelled_value_is_set_once(counted, wire):
+def test_a_respelled_value_is_set_once(counted, wire):
     pooler = counted(default_pool_size=1)
     login = {"DateStyle": "iso", "TimeZone": "asia/tokyo", "work_mem": "8192", "client_encoding": "utf-8"}
     wire(pooler).run("select 0")
@@ -157,7 +157,7 @@ def test_case_29_a_respelled_value_is_set_once(counted, wire):
 
 @pytest.mark.parametrize("name, value, sqlstate", [
     ("TimeZone", "Nowhere/Land", "22023"), ("no_such_setting", "1", "42704"), ("log_statement", "all", "42501")])
-def test_case_29_an_invalid_value_fails_only_its_client(db, pooler, wire, name, value, sqlstate):
+def test_an_invalid_value_fails_only_its_client(db, pooler, wire, name, value, sqlstate):
     db.sql("create table t (n int)")
     other = wire(pooler, work_mem="9MB")
     pid = other.value("select pg_backend_pid()")
@@ -168,7 +168,7 @@ def test_case_29_an_invalid_value_fails_only_its_client(db, pooler, wire, name, 
 
 
 @pytest.mark.parametrize("pool_mode", ["transaction", "session"])
-def test_case_30_reset_goes_back_to_the_login(db, make_pooler, pool_mode):
+def test_reset_goes_back_to_the_login(db, make_pooler, pool_mode):
     pooler = make_pooler(default_pool_size=1, pool_mode=pool_mode)
     login = {"TimeZone": "Asia/Tokyo", "application_name": "mine", "options": "-c work_mem=9MB -c app.tenant=1"}
     show = """show timezone; show application_name; show work_mem;

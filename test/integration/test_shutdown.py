@@ -25,7 +25,7 @@ def begin_shutdown(pooler, number):
     wait_until(lambda: refuses_tcp(pooler), "the TCP port is closed")
 
 
-def test_case_57_sigterm_waits_for_clients(make_pooler, workers):
+def test_sigterm_waits_for_clients(make_pooler, workers):
     pooler = make_pooler(workers=workers)
     with pooler.connect_console() as monitor:
         with pooler.wire() as client:
@@ -38,7 +38,7 @@ def test_case_57_sigterm_waits_for_clients(make_pooler, workers):
     assert not list(pooler.dir.glob(".s.PGSQL*"))
 
 
-def test_case_57_sigint_waits_for_transactions(db, make_pooler, workers):
+def test_sigint_waits_for_transactions(db, make_pooler, workers):
     db.sql("create table t (n int)")
     pooler = make_pooler(workers=workers)
     with pooler.wire() as busy, pooler.wire() as late, pooler.wire() as idle:
@@ -54,7 +54,7 @@ def test_case_57_sigint_waits_for_transactions(db, make_pooler, workers):
 
 @pytest.mark.parametrize("signals", [["SIGQUIT"], ["SIGTERM", "SIGTERM"], ["SIGTERM", "SIGINT"], ["SIGINT", "SIGTERM"]],
                          ids="-".join)
-def test_case_57_sigquit_or_a_second_signal_exits_at_once(pg, make_pooler, signals):
+def test_sigquit_or_a_second_signal_exits_at_once(pg, make_pooler, signals):
     pooler = make_pooler(server=pg)
     with pooler.wire() as client:
         client.query("begin")
@@ -64,7 +64,7 @@ def test_case_57_sigquit_or_a_second_signal_exits_at_once(pg, make_pooler, signa
 
 
 @pytest.mark.parametrize("command", ["WAIT_FOR_SERVERS", "WAIT_FOR_CLIENTS", "DRAIN"])
-def test_case_57_a_slow_reader_gets_all_of_a_finished_reply(pg, make_pooler, tls, command):
+def test_a_slow_reader_gets_all_of_a_finished_reply(pg, make_pooler, tls, command):
     """The reply outgrows the sockets' buffers, so its end is still in the pooler when the server is released."""
     pooler = make_pooler(server=pg, tls=tls, tcp_socket_buffer=4096)
     with pooler.wire() as client:

@@ -25,7 +25,7 @@ def flood(client, numbers):
         client.exchange(m.query("select now()"), *batch, count=len(batch) + 1)
 
 
-def test_case_68_distinct_statements_stay_bounded(make_pooler, workers, sanitized):
+def test_distinct_statements_stay_bounded(make_pooler, workers, sanitized):
     pooler = make_pooler(workers=workers, max_tracked_queries=50)
     with pooler.wire() as client:
         flood(client, range(10000))
@@ -60,7 +60,7 @@ def test_savepoint_names_that_never_repeat_are_counted_exactly(make_pooler):
 
 @pytest.mark.threaded
 @pytest.mark.parametrize("resetting", [False, True])
-def test_case_69_reading_and_resetting_under_load(make_pooler, workdir, resetting):
+def test_reading_and_resetting_under_load(make_pooler, workdir, resetting):
     pooler = make_pooler(workers=4, max_tracked_queries=20)
     script = workdir / "load.sql"
     script.write_text("\\set n random(1, 100000000)\nselect :n;\nselect 1 as a_:n from pg_am where false;\n")
@@ -81,7 +81,7 @@ def test_case_69_reading_and_resetting_under_load(make_pooler, workdir, resettin
 
 
 @pytest.mark.parametrize("link", ["+1", "::int", " union select 1"])
-def test_case_70_very_deep_statements(db, make_pooler, link):
+def test_very_deep_statements(db, make_pooler, link):
     pooler = make_pooler(auto_prepare="always", auto_prepare_threshold=1)
     sizes = [15000, 15000, 15000, 40000, 400000]
     with pooler.wire() as client, db.wire() as direct:
@@ -92,7 +92,7 @@ def test_case_70_very_deep_statements(db, make_pooler, link):
     assert total(pooler, "calls") == len(sizes)
 
 
-def test_case_71_statements_of_megabytes(db, make_pooler):
+def test_statements_of_megabytes(db, make_pooler):
     db.sql("create table t (n int, a text)")
     pooler = make_pooler(default_pool_size=1)
     with pooler.wire() as client, pooler.wire() as other:
@@ -105,7 +105,7 @@ def test_case_71_statements_of_megabytes(db, make_pooler):
         "insert into t values ($1, $2), ...": (2, 250000, 2), "select $1": (2, 2, 0), "select length($1)": (1, 1, 0)}
 
 
-def test_case_72_the_server_decides_what_the_parser_rejects(db, make_pooler):
+def test_the_server_decides_what_the_parser_rejects(db, make_pooler):
     pooler = make_pooler()
     texts = ["selec 1", "selec 2", b"select \xff\xfe from", "select 'open", "select (1", "select 1 is json", ""]
     with pooler.wire() as client, db.wire() as direct:
@@ -119,7 +119,7 @@ def test_case_72_the_server_decides_what_the_parser_rejects(db, make_pooler):
 @pytest.mark.parametrize("encoding, codec, character", [
     ("SJIS", "shift_jis", "\u8868"), ("BIG5", "big5", "\u529f"), ("GBK", "gbk", "\u4e57"),
     ("GB18030", "gb18030", "\u4e57")])
-def test_case_73_a_trailing_byte_is_not_a_backslash(make_pooler, encoding, codec, character):
+def test_a_trailing_byte_is_not_a_backslash(make_pooler, encoding, codec, character):
     assert character.encode(codec).endswith(b"\\")
     pooler = make_pooler(track_activity_query_size=12)
     with pooler.wire(client_encoding=encoding, application_name="far") as client:
@@ -128,7 +128,7 @@ def test_case_73_a_trailing_byte_is_not_a_backslash(make_pooler, encoding, codec
     assert counted(pooler, "unparsed_calls") == {"select $1, $2 as \ufffd": 0}
 
 
-def test_case_73_strings_that_do_not_conform(make_pooler):
+def test_strings_that_do_not_conform(make_pooler):
     pooler = make_pooler()
     with pooler.wire() as client:
         client.query("set standard_conforming_strings = off")
@@ -136,7 +136,7 @@ def test_case_73_strings_that_do_not_conform(make_pooler):
     assert set(queries(pooler)) == {"set standard_conforming_strings = $1", "select $1, $2"}
 
 
-def test_case_74_a_shared_fingerprint_shares_no_statement(db, make_pooler):
+def test_a_shared_fingerprint_shares_no_statement(db, make_pooler):
     db.sql("create table t_2023 as select 1 a, 2 b; create table t_2024 as select 3 a, 4 b")
     pooler = make_pooler(default_pool_size=1, auto_prepare="always", auto_prepare_threshold=1)
     answers = {"select a, b from t_2023": ("1", "2"), "select b, a from t_2023": ("2", "1"),
@@ -149,7 +149,7 @@ def test_case_74_a_shared_fingerprint_shares_no_statement(db, make_pooler):
     assert list(counted(pooler, "calls").values()) == [60]
 
 
-def test_case_75_no_secret_is_shown(make_pooler):
+def test_no_secret_is_shown(make_pooler):
     web = Web(make_pooler, log_min_duration=0.000001, verbose=2, stats_file="statistics")
     pooler = web.pooler
     texts = [

@@ -26,7 +26,7 @@ def server_tls(ca, tls):
     return {"server_tls_sslmode": "verify-ca", "server_tls_ca_file": ca.cert} if tls else {}
 
 
-def test_case_07_large_pipeline_with_large_results(make_pooler, workers, ca):
+def test_large_pipeline_with_large_results(make_pooler, workers, ca):
     pooler = make_pooler(workers=workers, **server_tls(ca, workers > 1))
     value = "x" * (MEGABYTE // 4)
     with pooler.wire() as client:
@@ -34,7 +34,7 @@ def test_case_07_large_pipeline_with_large_results(make_pooler, workers, ca):
         assert sum(replies.rows == [(value,)] for replies in exchange_both_ways(client, batches, 400)) == 400
 
 
-def test_case_07_copy_in_with_a_notice_per_row(db, make_pooler, workers):
+def test_copy_in_with_a_notice_per_row(db, make_pooler, workers):
     db.sql("""create table t (line text);
               create function echo() returns trigger language plpgsql as $$
                   begin raise notice '%', new.line; return null; end $$;
@@ -46,7 +46,7 @@ def test_case_07_copy_in_with_a_notice_per_row(db, make_pooler, workers):
 
 
 @pytest.mark.parametrize("user", ["app", "md5_user", "password_user"])
-def test_case_08_byte_by_byte_in_both_directions(db, make_pooler, make_relay, workers, user):
+def test_byte_by_byte_in_both_directions(db, make_pooler, make_relay, workers, user):
     db.sql("create table t (n int)")
     relay = make_relay(db)
     relay.split = 1
@@ -62,7 +62,7 @@ def test_case_08_byte_by_byte_in_both_directions(db, make_pooler, make_relay, wo
     assert same_replies(db, pooler, script, user=user, split=1).kinds == f"12DCtT3ZGCZ{setting}ZEZ"
 
 
-def test_case_08_tls_records_in_pieces(db, make_pooler, make_relay, workers):
+def test_tls_records_in_pieces(db, make_pooler, make_relay, workers):
     behind = make_relay(db)
     pooler = make_pooler(workers=workers, tls=True, databases={"db": behind.entry})
     front = make_relay(pooler)
@@ -70,7 +70,7 @@ def test_case_08_tls_records_in_pieces(db, make_pooler, make_relay, workers):
     assert pooler.value("select repeat('x', 2000)", port=front.port) == "x" * 2000
 
 
-def test_case_08_messages_around_buffer_sizes(db, varied_pooler):
+def test_messages_around_buffer_sizes(db, varied_pooler):
     sizes = [(1 << power) + offset for power in (12, 14, 16) for offset in range(-36, 4, 3)] + [3 * MEGABYTE]
     with varied_pooler.wire() as client:
         for size in sizes:
@@ -82,7 +82,7 @@ def test_case_08_messages_around_buffer_sizes(db, varied_pooler):
             assert all(row == (text,) for row in replies.rows)
 
 
-def test_case_08_large_error_notice_and_description(db, varied_pooler):
+def test_large_error_notice_and_description(db, varied_pooler):
     def script(client):
         return client.exchange(
             m.query("do $$ begin raise notice '%', repeat('n', 300000); raise '%', repeat('e', 300000); end $$"),
@@ -101,7 +101,7 @@ INSERT = "insert into t values (1)"
     pytest.param(m.query("copy t from stdin"), "G", m.copy_data("1\n"), id="mid-copy"),
     pytest.param(m.query(INSERT + "; select repeat('x', 10000), generate_series(1, 1e6)"), "D", b"", id="mid-result"),
     pytest.param(m.query("begin; " + INSERT), "Z", m.query("commit")[:-1], id="in-transaction")])
-def test_case_09_client_vanishes(db, varied_pooler, first, until, rest, leave):
+def test_client_vanishes(db, varied_pooler, first, until, rest, leave):
     db.sql("create table t (n int)")
     with varied_pooler.wire() as client, varied_pooler.wire() as other:
         client.exchange(first, until=until)
@@ -111,7 +111,7 @@ def test_case_09_client_vanishes(db, varied_pooler, first, until, rest, leave):
         assert (replies.kinds, replies.rows) == ("CCTDCCZ", [("0",)])
 
 
-def test_case_09_client_vanishes_in_the_queue(db, make_varied_pooler):
+def test_client_vanishes_in_the_queue(db, make_varied_pooler):
     db.sql("create table t (n int)")
     pooler = make_varied_pooler(default_pool_size=1, pipeline_depth=1)
     with pooler.wire() as holder, pooler.wire() as queued:
@@ -126,7 +126,7 @@ def test_case_09_client_vanishes_in_the_queue(db, make_varied_pooler):
         assert holder.value("select count(*) from t") == "0"
 
 
-def test_case_65_client_stops_reading(db, make_pooler, workers, tls, sanitized):
+def test_client_stops_reading(db, make_pooler, workers, tls, sanitized):
     pooler = make_pooler(workers=workers, tls=tls, default_pool_size=2)
     with pooler.wire() as stuck, pooler.wire() as other:
         assert stuck.value("select 1") == "1"
@@ -139,7 +139,7 @@ def test_case_65_client_stops_reading(db, make_pooler, workers, tls, sanitized):
         assert sanitized or pooler.memory_kb("VmHWM") - before < FLAT_KB
 
 
-def test_case_65_one_huge_row(make_pooler, sanitized):
+def test_one_huge_row(make_pooler, sanitized):
     pooler = make_pooler()
     megabytes = 50 if sanitized else 500
     with pooler.wire() as client:

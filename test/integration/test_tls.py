@@ -119,7 +119,7 @@ def test_certificate_request_names_the_authority(make_pooler, ca):
     assert "Acceptable client certificate CA names" in handshake.stdout
 
 
-def test_case_44_each_certificate_is_checked_against_the_host_dialled(make_pooler, make_relay, db, ca, cleanup):
+def test_each_certificate_is_checked_against_the_host_dialled(make_pooler, make_relay, db, ca, cleanup):
     port = make_relay(db, host="127.0.0.2").port
     make_relay(db, port=port)
     databases = {"db": {"host": "127.0.0.2,localhost,127.0.0.1", "port": port}}
@@ -162,7 +162,7 @@ def test_the_pooler_shows_its_certificate_to_the_server(make_pooler, make_cluste
     (m.error(S="FATAL", C="53300", M="forged"), "error in answer to the TLS request"),
     (b"?", "invalid answer to the TLS request"),
 ], ids=["injected", "error", "nonsense"])
-def test_case_37_nothing_before_the_servers_handshake_is_trusted(make_pooler, make_fake_server, answer, cause):
+def test_nothing_before_the_servers_handshake_is_trusted(make_pooler, make_fake_server, answer, cause):
     def script(peer):
         peer.read_packet()
         peer.send(answer)
@@ -213,7 +213,7 @@ def test_an_intermediate_comes_from_the_certificate_file_or_the_ca_file(make_poo
 
 
 @pytest.mark.parametrize("key, binds", [(["rsa:2048", "-sha512"], True), (["ed25519"], False)], ids=["rsa", "ed25519"])
-def test_case_39_binding_follows_the_certificates_signature(make_pooler, workdir, key, binds):
+def test_binding_follows_the_certificates_signature(make_pooler, workdir, key, binds):
     run(["openssl", "req", "-x509", "-nodes", "-subj", "/CN=localhost", "-out", workdir / "crt",
          "-keyout", workdir / "key", "-newkey", *key])
     pooler = make_pooler(tls=True, client_tls_cert_file=workdir / "crt", client_tls_key_file=workdir / "key")
@@ -221,7 +221,7 @@ def test_case_39_binding_follows_the_certificates_signature(make_pooler, workdir
     assert accepts(pooler, channel_binding="require") == binds
 
 
-def test_case_39_binding_exposes_another_certificate(make_pooler, make_fake_server, ca):
+def test_binding_exposes_another_certificate(make_pooler, make_fake_server, ca):
     pooler = make_pooler(tls=True, client_tls_sslmode="prefer")
     other = ca.issue("localhost")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -241,7 +241,7 @@ def test_case_39_binding_exposes_another_certificate(make_pooler, make_fake_serv
     pooler.wait_for_log("SCRAM channel binding check failed")
 
 
-def test_case_43_records_that_arrive_together_are_all_read(make_pooler):
+def test_records_that_arrive_together_are_all_read(make_pooler):
     with make_pooler(tls=True).wire() as client:
         for size in (8100, 16384, 50000, 300000):
             query = m.query(f"select repeat('x', {size}) -- {'y' * size}")
