@@ -1,4 +1,4 @@
-/* config.h: one whole configuration: settings, databases, users, peers, secrets and HBA rules.
+/* config.h: one whole configuration: settings, databases, users, peers, query rules, secrets and HBA rules.
  * Threads:   a snapshot never changes, so any thread that holds it may read it. A reload or a SET makes a new one.
  * Ownership: every pointer that comes out of a snapshot lives exactly as long as the snapshot is held.
  * Tables:    the entries are uthash tables; walk one in file order through `hh.next`, count it with HASH_COUNT. */
@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "config/rules.h"
 #include "config/settings.h"
 
 #include <stdatomic.h>
@@ -103,6 +104,7 @@ struct config {
 	struct config_database *databases; /* with the fallback entry, without the console */
 	struct config_user *users;
 	struct config_peer *peers;
+	struct config_rule *rules;
 	struct config_secret *secrets;
 	const struct hba *hba; /* see config/hba.h; NULL unless auth_type is hba */
 	uint64_t generation;   /* greater in every later snapshot */

@@ -9,7 +9,7 @@
 /* A snapshot's memory is in three parts, so that the snapshot made by a SET can share two of them. */
 struct config_store {
 	struct arena *own;     /* the snapshot itself and its settings */
-	struct arena *entries; /* databases, users, peers and the URL's account */
+	struct arena *entries; /* databases, users, peers, rules and the URL's account */
 	struct arena *access;  /* secrets, HBA rules and ident maps */
 	struct config_source source;
 	const char *shown[SETTING_COUNT];
@@ -48,6 +48,9 @@ bool entry_add_user(struct draft *draft, const char *name, char *pairs);
 bool entry_add_peer(struct draft *draft, const char *name, char *pairs);
 /* Gives databases without a host their socket directory, once the settings are final. */
 bool entry_finish_databases(struct draft *draft);
+
+/* rules.c. A later rule replaces one of the same name. */
+bool rule_add(struct draft *draft, const char *name, char *definition);
 
 /* url.c */
 bool url_read(struct draft *draft, const char *url);

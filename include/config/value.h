@@ -24,6 +24,10 @@ struct value_kind {
 	const char *syntax;             /* what `check` wants */
 };
 
+/* clang-format off */
+#define VALUE_WORDS(...) {.form = FORM_WORD, .words = (const struct value_word[]){__VA_ARGS__, {NULL, 0}}}
+/* clang-format on */
+
 extern const struct value_kind kind_text, kind_names, kind_networks, kind_fingerprints, kind_endpoint, kind_flag,
 	kind_seconds, kind_count, kind_positive, kind_port, kind_peer_id, kind_file_mode, kind_workers, kind_depth,
 	kind_buffer, kind_rows, kind_facility, kind_backlog, kind_size, kind_pool_mode, kind_session_state,

@@ -1,6 +1,7 @@
 /* The entries of [databases], [users] and [peers]: lists of key=value. */
 #include "base/list.h"
 #include "config/file.h"
+#include "config/pairs.h"
 #include "config/suggest.h"
 #include "config/value.h"
 
@@ -71,40 +72,12 @@ static const struct key *find_key(struct draft *draft, const char *name, unsigne
 	return NULL;
 }
 
-static char *take_value(char **cursor)
-{
-	char *value = *cursor;
-
-	if (*value == '\'')
-		return take_quoted(cursor);
-	*cursor += strcspn(value, BLANKS);
-	if (**cursor)
-		*(*cursor)++ = '\0';
-	return value;
-}
-
-/* Text that does not stand before "=" is not repeated in an error: it may be the rest of a password. */
 static bool read_pair(struct draft *draft, char **cursor, unsigned scope, struct fields *fields)
 {
-	char *name = *cursor;
-	char *end = name + strcspn(name, BLANKS "=");
-	char *equals = skip_blanks(end);
+	struct pair pair;
+	const struct key *key = pair_take(cursor, &pair, draft->error) ? find_key(draft, pair.key, scope) : NULL;
 
-	if (memmem(name, (size_t)(end - name), "://", 3))
-		return error_set(draft->error, "expected key=value pairs, not a URL");
-	if (*equals != '=' || end == name)
-		return error_set(draft->error, "expected key=value; %s",
-		                 strchr("#;", *name) ? "a comment needs a line of its own"
-		                                     : "a value with blanks goes in single quotes");
-	*end = '\0';
-	const struct key *key = find_key(draft, name, scope);
-	if (!key)
-		return false;
-	*cursor = skip_blanks(equals + 1);
-	const char *value = take_value(cursor);
-	if (!value)
-		return error_set(draft->error, "the value of %s has no closing quote", key->name);
-	return assign(draft, key, value, fields);
+	return key && assign(draft, key, pair.value, fields);
 }
 
 static bool read_fields(struct draft *draft, char *pairs, unsigned scope, struct fields *fields)
@@ -114,7 +87,7 @@ static bool read_fields(struct draft *draft, char *pairs, unsigned scope, struct
 		if (key->kind != &kind_text)
 			*(int64_t *)(void *)((char *)fields + key->offset) = CONFIG_UNSET;
 	}
-	for (char *cursor = skip_blanks(pairs); *cursor; cursor = skip_blanks(cursor)) {
+	for (char *cursor = skip_blanks(pairs); *cursor;) {
 		if (!read_pair(draft, &cursor, scope, fields))
 			return false;
 	}
@@ -181,9 +154,6 @@ static bool check_database(struct draft *draft, const char *name, const struct c
 {
 	if (strcmp(name, CONFIG_CONSOLE_DATABASE) == 0)
 		return error_set(draft->error, "database name \"%s\" is reserved", name);
-	if (database->auth_dbname && strcmp(database->auth_dbname, CONFIG_CONSOLE_DATABASE) == 0)
-		return error_set(draft->error, "cannot use the reserved \"%s\" database as an auth_dbname",
-		                 CONFIG_CONSOLE_DATABASE);
 	return check_length(draft, "the database name", name, CONFIG_DATABASE_NAME_MAX) &&
 	       check_length(draft, "user", database->user, CONFIG_USER_NAME_MAX) &&
 	       check_length(draft, "auth_user", database->auth_user, CONFIG_USER_NAME_MAX) &&

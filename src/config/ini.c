@@ -23,7 +23,7 @@ static const struct section {
 	bool (*add)(struct draft *draft, const char *key, char *value);
 } sections[] = {
 	{"pgbouncer", add_setting}, {"pgtally", add_setting},  {"databases", entry_add_database},
-	{"users", entry_add_user},  {"peers", entry_add_peer},
+	{"users", entry_add_user},  {"peers", entry_add_peer}, {"rules", rule_add},
 };
 
 struct ini {

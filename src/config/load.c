@@ -188,6 +188,7 @@ static bool inherit(struct draft *draft, const struct config *running)
 	draft->config->databases = running->databases;
 	draft->config->users = running->users;
 	draft->config->peers = running->peers;
+	draft->config->rules = running->rules;
 	for (size_t i = 0; i < SETTING_COUNT; i++) {
 		if (!draft_assign(draft, &setting_table[i], running->store->shown[i]))
 			return false;

@@ -67,7 +67,6 @@ static bool is_endpoint(const char *text)
 
 /* clang-format off */
 #define RANGE(low, high) {.form = FORM_INTEGER, .min = (low), .max = (high)}
-#define WORDS(...) {.form = FORM_WORD, .words = (const struct value_word[]){__VA_ARGS__, {NULL, 0}}}
 
 const struct value_kind
 	kind_text = {.syntax = "text"},
@@ -88,27 +87,27 @@ const struct value_kind
 	kind_depth = RANGE(1, 1024),
 	kind_buffer = RANGE(1, 1 << 28),
 	kind_rows = RANGE(0, 1 << 20),
-	kind_pool_mode = WORDS({"session", POOL_SESSION}, {"transaction", POOL_TRANSACTION},
+	kind_pool_mode = VALUE_WORDS({"session", POOL_SESSION}, {"transaction", POOL_TRANSACTION},
 		{"statement", POOL_STATEMENT}),
-	kind_session_state = WORDS({"ignore", SESSION_STATE_IGNORE}, {"replay", SESSION_STATE_REPLAY},
+	kind_session_state = VALUE_WORDS({"ignore", SESSION_STATE_IGNORE}, {"replay", SESSION_STATE_REPLAY},
 		{"pin", SESSION_STATE_PIN}, {"reject", SESSION_STATE_REJECT}),
-	kind_auto_prepare = WORDS({"off", AUTO_PREPARE_OFF}, {"observe", AUTO_PREPARE_OBSERVE},
+	kind_auto_prepare = VALUE_WORDS({"off", AUTO_PREPARE_OFF}, {"observe", AUTO_PREPARE_OBSERVE},
 		{"autocommit", AUTO_PREPARE_AUTOCOMMIT}, {"always", AUTO_PREPARE_ALWAYS}),
-	kind_queue_policy = WORDS({"fifo", QUEUE_FIFO}, {"fair", QUEUE_FAIR}),
-	kind_sslmode = WORDS({"disable", SSLMODE_DISABLE}, {"allow", SSLMODE_ALLOW}, {"prefer", SSLMODE_PREFER},
+	kind_queue_policy = VALUE_WORDS({"fifo", QUEUE_FIFO}, {"fair", QUEUE_FAIR}),
+	kind_sslmode = VALUE_WORDS({"disable", SSLMODE_DISABLE}, {"allow", SSLMODE_ALLOW}, {"prefer", SSLMODE_PREFER},
 		{"require", SSLMODE_REQUIRE}, {"verify-ca", SSLMODE_VERIFY_CA}, {"verify-full", SSLMODE_VERIFY_FULL}),
-	kind_channel_binding = WORDS({"disable", CHANNEL_BINDING_DISABLE}, {"prefer", CHANNEL_BINDING_PREFER},
+	kind_channel_binding = VALUE_WORDS({"disable", CHANNEL_BINDING_DISABLE}, {"prefer", CHANNEL_BINDING_PREFER},
 		{"require", CHANNEL_BINDING_REQUIRE}),
-	kind_log_format = WORDS({"text", LOG_FORMAT_TEXT}, {"json", LOG_FORMAT_JSON}),
-	kind_sigterm_mode = WORDS({"wait_for_clients", SIGTERM_WAIT_FOR_CLIENTS}, {"drain", SIGTERM_DRAIN}),
-	kind_load_balance = WORDS({"round-robin", LOAD_BALANCE_ROUND_ROBIN}, {"disable", LOAD_BALANCE_DISABLE}),
-	kind_auth_type = WORDS({"any", AUTH_TYPE_ANY}, {"trust", AUTH_TYPE_TRUST}, {"plain", AUTH_TYPE_PLAIN},
+	kind_log_format = VALUE_WORDS({"text", LOG_FORMAT_TEXT}, {"json", LOG_FORMAT_JSON}),
+	kind_sigterm_mode = VALUE_WORDS({"wait_for_clients", SIGTERM_WAIT_FOR_CLIENTS}, {"drain", SIGTERM_DRAIN}),
+	kind_load_balance = VALUE_WORDS({"round-robin", LOAD_BALANCE_ROUND_ROBIN}, {"disable", LOAD_BALANCE_DISABLE}),
+	kind_auth_type = VALUE_WORDS({"any", AUTH_TYPE_ANY}, {"trust", AUTH_TYPE_TRUST}, {"plain", AUTH_TYPE_PLAIN},
 		{"md5", AUTH_TYPE_MD5}, {"scram-sha-256", AUTH_TYPE_SCRAM}, {"cert", AUTH_TYPE_CERT},
 		{"hba", AUTH_TYPE_HBA}, {"ldap", AUTH_TYPE_LDAP}, {"pam", AUTH_TYPE_PAM}),
-	kind_session_attrs = WORDS({"any", SESSION_ATTRS_ANY}, {"read-write", SESSION_ATTRS_READ_WRITE},
+	kind_session_attrs = VALUE_WORDS({"any", SESSION_ATTRS_ANY}, {"read-write", SESSION_ATTRS_READ_WRITE},
 		{"read-only", SESSION_ATTRS_READ_ONLY}, {"primary", SESSION_ATTRS_PRIMARY},
 		{"standby", SESSION_ATTRS_STANDBY}, {"prefer-standby", SESSION_ATTRS_PREFER_STANDBY}),
-	kind_facility = WORDS({"auth", LOG_AUTH}, {"authpriv", LOG_AUTHPRIV}, {"daemon", LOG_DAEMON},
+	kind_facility = VALUE_WORDS({"auth", LOG_AUTH}, {"authpriv", LOG_AUTHPRIV}, {"daemon", LOG_DAEMON},
 		{"user", LOG_USER}, {"local0", LOG_LOCAL0}, {"local1", LOG_LOCAL1}, {"local2", LOG_LOCAL2},
 		{"local3", LOG_LOCAL3}, {"local4", LOG_LOCAL4}, {"local5", LOG_LOCAL5}, {"local6", LOG_LOCAL6},
 		{"local7", LOG_LOCAL7});
