@@ -16,6 +16,8 @@ typedef bool file_line_handler(struct draft *draft, const struct file_line *line
 /* Calls the handler for each line that is not blank and does not start with '#' or ';'. A byte order mark and
  * the kind of line end make no difference. The handler's error gets "path:line: " before it. */
 bool file_each_line(struct draft *draft, const char *path, file_line_handler *handler, void *context);
+/* The same, but a backslash at the very end of a line joins the next line to it, even in quotes or a comment. */
+bool file_each_continued_line(struct draft *draft, const char *path, file_line_handler *handler, void *context);
 /* The file's content without its last line end, in the snapshot's own memory. */
 bool file_read_value(struct draft *draft, const char *path, const char **value);
 

@@ -129,31 +129,50 @@ static char *mend_blanks(char *line)
 	return line;
 }
 
-static char *take_line(char **cursor)
+/* Adds the number of lines that it has passed to *count. */
+static char *take_line(char **cursor, bool continuable, unsigned *count)
 {
-	char *line = *cursor;
-	char *end = line + strcspn(line, "\r\n");
+	char *line = *cursor, *end = line;
 
-	*cursor = end + strspn(end, "\r");
-	if (**cursor == '\n')
-		++*cursor;
+	for (bool more = true; more; ++*count) {
+		size_t length = strcspn(*cursor, "\r\n");
+
+		more = continuable && length && (*cursor)[length - 1] == '\\';
+		memmove(end, *cursor, length);
+		end += length - more;
+		*cursor += length + strspn(*cursor + length, "\r");
+		*cursor += **cursor == '\n';
+	}
 	*end = '\0';
 	return trim_blanks(mend_blanks(skip_mark(line))); /* a mark on any line, since files get concatenated */
 }
 
-bool file_each_line(struct draft *draft, const char *path, file_line_handler *handler, void *context)
+static bool each_line(struct draft *draft, const char *path, bool continuable, file_line_handler *handler,
+                      void *context)
 {
 	struct buf content = {0};
 	char *cursor = load(draft, path, &content);
 	bool ok = cursor != NULL;
 
-	for (struct file_line line = {path, 1, NULL}; ok && *cursor; line.number++) {
-		line.text = take_line(&cursor);
+	for (unsigned number = 1; ok && *cursor;) {
+		struct file_line line = {path, number, NULL};
+
+		line.text = take_line(&cursor, continuable, &number);
 		if (*line.text && *line.text != '#' && *line.text != ';')
 			ok = handler(draft, &line, context) || draft_fail_in(draft, "%s:%u", path, line.number);
 	}
 	discard(&content);
 	return ok;
+}
+
+bool file_each_line(struct draft *draft, const char *path, file_line_handler *handler, void *context)
+{
+	return each_line(draft, path, false, handler, context);
+}
+
+bool file_each_continued_line(struct draft *draft, const char *path, file_line_handler *handler, void *context)
+{
+	return each_line(draft, path, true, handler, context);
 }
 
 bool file_read_value(struct draft *draft, const char *path, const char **value)
