@@ -13,12 +13,22 @@ def _instructions(profile: Path) -> int:
     return int(re.findall(r"^summary: (\d+)", profile.read_text(), re.MULTILINE)[0])
 
 
-def instructions(stage: Stage, route: Route, load: Load, name: str, transactions: int = 6400) -> float:
-    """After a warm-up, a long run less a run of one transaction a client, so that logins cancel."""
+def _instructions_in(profile: Path, sources: str) -> int:
+    listing = run(["callgrind_annotate", "--threshold=100", "--auto=no", profile]).stdout
+    counts = re.findall(rf"^ *([\d,]+) .*(?:{sources})[^:\s]*:", listing, re.MULTILINE)
+    if not counts:
+        raise RuntimeError(f"the profile has nothing from {sources}: was the program built with -g?")
+    return sum(int(count.replace(",", "")) for count in counts)
+
+
+def _profile(stage: Stage, route: Route, load: Load, name: str, transactions: int) -> tuple[Path, Path, int]:
+    """After a warm-up, profiles a long run and a run of one transaction a client. In their difference the logins
+    cancel. Also returns by how many transactions they differ."""
     home = make_dir(stage.scratch, "callgrind-")
     pipes = f"--vgdb-prefix={home}/vgdb"
     each = max(2, transactions // load.clients)
-    wrapper = ["valgrind", "--quiet", "--tool=callgrind", "--fair-sched=yes", pipes, f"--callgrind-out-file={home}/out"]
+    wrapper = ["valgrind", "--quiet", "--tool=callgrind", "--fair-sched=yes", "--trace-children=yes", pipes,
+               f"--callgrind-out-file={home}/out"]
     with stage.start(route, wrapper) as running:
         counts = []
         for length in (each, 1, each + 1):
@@ -27,4 +37,16 @@ def instructions(stage: Stage, route: Route, load: Load, name: str, transactions
     if stage.options.profiles:
         stage.options.profiles.mkdir(parents=True, exist_ok=True)
         shutil.copy(home / "out.3", stage.options.profiles / ("callgrind." + re.sub(r"\W+", "-", name)))
-    return (_instructions(home / "out.3") - _instructions(home / "out.2")) / (counts[2] - counts[1])
+    return home / "out.3", home / "out.2", counts[2] - counts[1]
+
+
+def instructions(stage: Stage, route: Route, load: Load, name: str, transactions: int = 6400) -> float:
+    long, short, count = _profile(stage, route, load, name, transactions)
+    return (_instructions(long) - _instructions(short)) / count
+
+
+def share_of_instructions(stage: Stage, route: Route, load: Load, name: str, sources: str) -> float:
+    """Of those in the source files whose paths the regular expression `sources` matches."""
+    long, short, _ = _profile(stage, route, load, name, 6400)
+    return ((_instructions_in(long, sources) - _instructions_in(short, sources)) /
+            (_instructions(long) - _instructions(short)))

@@ -29,7 +29,6 @@ def describe(stage: Stage, ticks_at_start: list[int]) -> str:
             ["Server", "PostgreSQL " + stage.database.value("show server_version").split()[0]],
             ["pgtally", version(stage.programs["pgtally"])],
             ["PgBouncer", version(stage.programs["pgbouncer"])],
-            ["Newer PgBouncer", version(stage.programs["newer pgbouncer"])],
             ["Time taken by the host", f"{ticks[-1] / sum(ticks):.1%}"],
             ["Rounds", f"{options.rounds} of {options.seconds:g} s"],
             *([f"`{name}`", value] for name, value in options.set)]

@@ -6,6 +6,7 @@ from typing import Literal, Union
 
 from figures import Figure
 from measure import Standings
+from routes import Route
 
 Relation = Literal["at most", "at least", "under"]
 RELATIONS = {"at most": operator.le, "at least": operator.ge, "under": operator.lt}
@@ -77,6 +78,10 @@ class Findings:
         self.table(["CPU on a shared core, µs", ours, theirs, "Ratio"],
                    [[name, a, b, a / b] for name, (a, b) in duels.items()])
         return [a / b for a, b in duels.values()]
+
+    def round_trips(self, title: str, trips: dict[Route, tuple[float, float]]) -> None:
+        self.table([title, "Round trips", "Delay as measured, ms"],
+                   [[route.label, *pair] for route, pair in trips.items()])
 
     def target(self, what: str, measured: Figure, relation: Relation, bound: float) -> None:
         self.targets.append(Target(what, measured, relation, bound))

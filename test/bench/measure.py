@@ -1,15 +1,15 @@
-"""The two ways to compare routes: taking turns on the whole machine, and at once on one core."""
+"""The ways to compare routes: taking turns on the whole machine, at once on one core, and by round trips."""
 import contextlib
 import math
 import random
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from figures import Figure, figure
-from pgbench import Load, Traffic, steady
+from pgbench import Load, Traffic, run_counted, steady
 from routes import Route
 from stage import Running, Stage
 
@@ -49,7 +49,7 @@ class Result:
 
 
 Standings = dict[Route, Result]
-_races: list[tuple[Load, Standings]] = []
+_races: list[tuple[dict[Route, Load], Standings]] = []
 
 
 def read(running: Running) -> Reading:
@@ -79,11 +79,13 @@ def race_in_turns(stage: Stage, load: Load, routes: Sequence[Route], rounds: int
     return {route: Result(taken[route]) for route in routes}
 
 
-def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0) -> Standings:
+def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0,
+         own_loads: Mapping[Route, Load] | None = None) -> Standings:
     """Every route keeps its clients, and all but one's are stopped. The turns are so short that the machine's changes
     of speed meet all alike. An earlier race that had all the routes is not repeated."""
+    loads = {route: (own_loads or {}).get(route, load) for route in routes}
     for earlier, standings in _races:
-        if earlier == load and set(routes) <= set(standings):
+        if loads.items() <= earlier.items():
             return {route: standings[route] for route in routes}
     turns = math.ceil(stage.options.seconds / (TURN_SECONDS * load.sluggishness))
     taken: dict[Route, list[Window]] = {route: [] for route in routes}
@@ -91,7 +93,7 @@ def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0) -> 
     with contextlib.ExitStack() as stack:
         order = []
         for running in [stack.enter_context(stage.start(route)) for route in routes]:
-            traffic = stack.enter_context(steady(stage, running, load))
+            traffic = stack.enter_context(steady(stage, running, loads[running.route]))
             traffic.send(signal.SIGSTOP)
             order.append((running, traffic))
         for _ in range((rounds or stage.options.rounds) * turns):
@@ -101,8 +103,8 @@ def race(stage: Stage, load: Load, routes: Sequence[Route], rounds: int = 0) -> 
                 taken[running.route].append(observe(running, traffic, stage.options.seconds / turns))
                 traffic.send(signal.SIGSTOP)
             shuffle(order)
-    _races.append((load, {route: Result([windows[at:at + turns] for at in range(0, len(windows), turns)])
-                          for route, windows in taken.items()}))
+    _races.append((loads, {route: Result([windows[at:at + turns] for at in range(0, len(windows), turns)])
+                           for route, windows in taken.items()}))
     return _races[-1][1]
 
 
@@ -125,3 +127,15 @@ def close_duel(stage: Stage, load: Load, ours: Route, theirs: Route) -> tuple[Fi
     pairs = [duel(stage, load, *(ours, theirs)[::order])[::order] for order in (1, -1, -1, 1)]
     first, second = (figure(value for pair in pairs for value in pair[side].rounds) for side in (0, 1))
     return first, second
+
+
+def round_trips(stage: Stage, load: Load, route: Route) -> tuple[float, float]:
+    """Round trips to the server for each transaction, and the time in ms for which the relay really held each request.
+    After a warm-up, a long run less a short one, so that logins cancel. The count is rounded to a hundredth."""
+    with stage.start(route.far_away()) as running:
+        assert running.delay
+        runs = [(run_counted(stage, running, load, each), running.delay.totals())
+                for each in (10, 5, 55)]
+    (_, warm), (few, short), (many, long) = runs
+    trips = (long.round_trips - short.round_trips) - (short.round_trips - warm.round_trips)
+    return round(trips / (many - few), 2), long.nanoseconds_held / long.pieces / 1e6

@@ -11,13 +11,11 @@ CHART = PAGE.with_suffix(".svg")
 
 def _fill(page: str, name: str, text: str) -> str:
     place = re.search(f"<!-- bench {name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-    if not place:
-        raise RuntimeError(f'{PAGE} has no markers for "{name}"')
-    return f"{page[:place.start(1)]}\n{text}\n\n{page[place.end(1):]}"
+    return f"{page[:place.start(1)]}\n{text}\n\n{page[place.end(1):]}" if place else page
 
 
 def write(conditions: str, found: dict[str, Findings]) -> None:
-    """The figures of scenarios that did not run stay as they are."""
+    """Scenarios that the page has no markers for are left out. Figures of those that did not run stay as they are."""
     page = _fill(PAGE.read_text(), "conditions", conditions)
     for name, findings in found.items():
         page = _fill(page, name, findings.markdown())

@@ -24,11 +24,13 @@ import conditions  # noqa: E402
 import page  # noqa: E402
 from findings import Findings, target_table  # noqa: E402
 from stage import Stage  # noqa: E402
+from support import pgbouncers  # noqa: E402
 from support.system import make_dir  # noqa: E402
 
 # Modules in scenarios/. The races of `batching` include those of the next two, which then need not repeat them.
-SCENARIOS = ("noise", "batching", "point", "rewriting", "statistics", "utility", "isolation", "session", "latency",
-             "tpcb", "bulk", "logins", "crowd", "idle", "sidecar", "workers", "growth")
+SCENARIOS = ("noise", "batching", "point", "rewriting", "transactions", "tenants", "distinct", "catalog", "statistics",
+             "utility", "isolation", "session", "latency", "tpcb", "bulk", "logins", "crowd", "idle", "sidecar",
+             "workers", "fairness", "rules", "growth", "pools", "fingerprints", "memory")
 
 
 def program(name: str) -> Path:
@@ -50,7 +52,7 @@ def setting(text: str) -> tuple[str, str]:
 
 
 def parse_options() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:12}{importlib.import_module('scenarios.' + name).__doc__}" for name in SCENARIOS)
+    listing = "\n".join(f"  {name:14}{importlib.import_module('scenarios.' + name).__doc__}" for name in SCENARIOS)
     parser = argparse.ArgumentParser(description=__doc__, epilog="scenarios:\n" + listing,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
@@ -61,9 +63,8 @@ def parse_options() -> argparse.Namespace:
     add("--fraction", type=positive, default=1, help="shrinks the gigabytes and the thousands of clients, for a trial")
     add("--pgtally", type=program, metavar="PROGRAM", default=os.environ.get("PGTALLY", str(TOP / "pgtally")),
         help="by default $PGTALLY, or the one at the top of the tree")
-    add("--pgbouncer", type=program, metavar="PROGRAM", default="pgbouncer", help="by default the installed one")
-    add("--newer-pgbouncer", type=program, metavar="PROGRAM", default=os.environ.get("NEWER_PGBOUNCER"),
-        help="1.21 or later, for prepared statements; by default $NEWER_PGBOUNCER, or the other one")
+    add("--pgbouncer", type=program, metavar="PROGRAM", default=pgbouncers.newest() or "pgbouncer",
+        help="by default the one that scripts/newest-pgbouncer has unpacked, or else the installed one")
     add("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="a setting for every pgtally")
     add("--profiles", type=Path, metavar="DIRECTORY", help="keeps callgrind's profiles there")
     add("--write", action="store_true", help="puts the figures into doc/performance.md")

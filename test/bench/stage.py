@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from delay import Delay
 from routes import Route
 from support.certs import Authority
 from support.endpoint import Endpoint, default_bindir
@@ -27,6 +28,7 @@ class Running:
     route: Route
     endpoint: Endpoint
     poolers: Sequence[Pooler]
+    delay: Delay | None = None
 
     @property
     def databases(self) -> list[str]:
@@ -58,8 +60,7 @@ class Stage:
         self.cores = os.sched_getaffinity(0)
         # A copy, since the servers' account may have no access to the build tree.
         self.programs = {"pgtally": Path(shutil.copy(options.pgtally, scratch / "pgtally")),
-                         "pgbouncer": options.pgbouncer,
-                         "newer pgbouncer": options.newer_pgbouncer or options.pgbouncer}
+                         "pgbouncer": options.pgbouncer}
         self.programs["pgtally"].chmod(0o755)
         self.authority = Authority(scratch)
         self.cluster = Cluster(scratch, default_bindir(), self.authority, hba="host all all all trust\n",
@@ -86,9 +87,12 @@ class Stage:
             return
         settings = {**POOLER_SETTINGS, **(tls_settings(self.authority) if route.tls else {}), **dict(route.settings),
                     **(dict(self.options.set) if route.program == "pgtally" else {})}
-        databases: dict[str, dict[str, str]] = {f"bench_{number}": {} for number in range(route.pools)}
         kind = Pooler if route.program == "pgtally" else PgBouncer
         with contextlib.ExitStack() as stack:
+            delay = None
+            if route.distant:
+                delay = stack.enter_context(contextlib.closing(Delay(self.scratch, database.port)))
+            databases = {f"bench_{number}": {"port": (delay or database).port} for number in range(route.pools)}
             poolers = []
             for _ in range(route.copies):
                 pooler = kind(self.programs[route.program], self.scratch, database, databases,
@@ -97,7 +101,9 @@ class Stage:
                 stack.callback(pooler.start(wrapper=wrapper).stop)
                 settings["listen_port"] = pooler.port
                 poolers.append(pooler)
-            yield Running(route, poolers[0], poolers)
+                for command in route.commands:
+                    pooler.console(command)
+            yield Running(route, poolers[0], poolers, delay)
 
     @contextlib.contextmanager
     def on_one_core(self, routes: Sequence[Route]) -> Iterator[list[Running]]:

@@ -1,5 +1,6 @@
-"""Gives one configuration and one script to pgtally and to the installed PgBouncer, and compares the answers.
+"""Gives one configuration and one script to pgtally and to PgBouncer, and compares the answers.
 
+Each test runs with the installed PgBouncer, and with the one from scripts/newest-pgbouncer if that is there.
 An older PgBouncer is compared on the columns, settings and commands that it has. The last test holds both sides of
 some of the differences that doc/migration.md lists.
 """
@@ -7,8 +8,9 @@ import signal
 
 import pytest
 
-from support import messages as m
+from support import messages as m, pgbouncers
 from support.console import error
+from support.pooler import PgBouncer
 from support.system import wait_until
 from support.twins import RENAMED, Twins, agree, essence
 
@@ -17,8 +19,21 @@ REPORTS = """STATS STATS_TOTALS STATS_AVERAGES TOTALS POOLS CLIENTS SERVERS SOCK
     CONFIG VERSION MEM DNS_HOSTS DNS_ZONES""".split()
 
 
+@pytest.fixture(params=[pgbouncers.installed, pgbouncers.newest], ids=["installed", "newest"])
+def make_peer(request, scratch):
+    program = request.param()
+    if not program and request.param is pgbouncers.newest:
+        pytest.skip("run scripts/newest-pgbouncer first")
+
+    def make(server, **options):
+        peer = PgBouncer(program, scratch, server, **options)
+        request.addfinalizer(peer.finish)
+        return peer.start()
+    return make
+
+
 @pytest.fixture
-def twins(make_pooler, make_pgbouncer, pg, cleanup):
+def twins(make_pooler, make_peer, pg, cleanup):
     def configured(make, **own):
         return make(
             server=pg, auth_type="md5", stats_users="md5_user", default_pool_size=2, query_wait_timeout=60,
@@ -26,7 +41,7 @@ def twins(make_pooler, make_pgbouncer, pg, cleanup):
                        "session": {"pool_mode": "session", "user": "app"}, "statement": {"pool_mode": "statement"},
                        "missing": {"dbname": "missing"}},
             users={"trust_user": {"pool_mode": "session", "max_user_connections": 1}}, **own)
-    return Twins(configured(make_pgbouncer), configured(make_pooler, query_wait_notify=0), cleanup)
+    return Twins(configured(make_peer), configured(make_pooler, query_wait_notify=0), cleanup)
 
 
 def is_subsequence(few, many):

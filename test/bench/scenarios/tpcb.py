@@ -6,7 +6,7 @@ from conditions import version
 from findings import Findings
 from measure import duel, race
 from pgbench import Load
-from routes import DIRECT, NEWER_PGBOUNCER, PGBOUNCER, PGTALLY, POOL_SIZES, Route
+from routes import DIRECT, PGBOUNCER, PGTALLY, POOL_SIZES, Route
 from stage import Stage
 
 
@@ -28,8 +28,8 @@ def compare(stage: Stage, findings: Findings, mode: str, peer: Route) -> None:
 
 def run(stage: Stage, findings: Findings) -> None:
     compare(stage, findings, "extended", PGBOUNCER)
-    release = [int(number) for number in re.findall(r"\d+", version(stage.programs["newer pgbouncer"]))]
+    release = [int(number) for number in re.findall(r"\d+", version(stage.programs["pgbouncer"]))]
     if release >= [1, 21]:
-        compare(stage, findings, "prepared", NEWER_PGBOUNCER)
+        compare(stage, findings, "prepared", PGBOUNCER.but(PGBOUNCER.label, max_prepared_statements=200))
     else:
-        findings.note("The prepared mode was not measured: it needs PgBouncer 1.21 or later as `--newer-pgbouncer`.")
+        findings.note("The prepared mode was not measured: it needs PgBouncer 1.21 or later.")
