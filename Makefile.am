@@ -42,7 +42,7 @@ check-unit:
 check-integration: pgtally
 	$(run_python) -m pytest -q -n auto --maxprocesses=4 $(srcdir)/test/integration $(PYTEST_ARGS) $(ARGS)
 
-bench regress soak: pgtally
+bench drivers regress soak: pgtally
 	$(run_python) $(srcdir)/test/$@/run.py $(ARGS)
 
 fuzz coverage:
@@ -54,7 +54,7 @@ reference: pgtally
 
 test-programs: $(check_PROGRAMS)
 
-.PHONY: check-unit check-integration bench regress soak fuzz coverage reference test-programs
+.PHONY: check-unit check-integration bench drivers regress soak fuzz coverage reference test-programs
 
 # distcheck is about the archive, so a few integration tests are enough for it.
 AM_DISTCHECK_CONFIGURE_FLAGS = PYTEST_ARGS='-k test_pool_modes'
