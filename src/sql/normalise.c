@@ -9,11 +9,16 @@ enum { PARAMETER_MAX = 65535 };
 /* What a statement's first words say about the bare words that follow. */
 enum grammar {
 	PLAIN,
-	DEFINITION,   /* CREATE or ALTER, before it is known of what */
-	ACCOUNT,      /* of a role, database or the system: may have PASSWORD word, and SET */
-	SETTING,      /* after SET: the value is all that follows = or TO */
-	NAMES_LAST,   /* SAVEPOINT name */
-	NAMES_SECOND, /* DECLARE name ... */
+	DEFINITION,      /* CREATE or ALTER, before it is known of what */
+	ACCOUNT,         /* of a role, database or the system: may have PASSWORD word, and SET */
+	ROUTINE,         /* of a function or procedure: may have several SET clauses among others */
+	ROUTINE_SETTING, /* in such a clause: the value is the list that follows = or TO */
+	OBJECT,          /* of anything else */
+	OPTIONS,         /* inside its WITH (...) or SET (...): the value is the word that follows = */
+	ARGUMENTS,       /* after a trigger's EXECUTE FUNCTION, which takes each word as a string */
+	SETTING,         /* after SET: the value is all that follows = or TO */
+	NAMES_LAST,      /* SAVEPOINT name */
+	NAMES_SECOND,    /* DECLARE name ... */
 };
 
 struct writer {
@@ -25,7 +30,7 @@ struct writer {
 	unsigned parameters;
 	unsigned position; /* of the token in its statement */
 	enum grammar grammar;
-	bool misquoted, truncated;
+	bool parsed, misquoted, truncated;
 };
 
 static struct sql_token peek(const struct writer *w)
@@ -58,7 +63,7 @@ static unsigned parameter_number(struct sql_token token)
 
 /* Finds the highest $n, and the signs that words meant to be inside a string have ended up outside it, as in
  * 'it's a secret'. */
-static void survey(struct writer *w, enum sql_reading reading)
+static void read_ahead(struct writer *w, enum sql_reading reading)
 {
 	struct sql_outline rest = w->rest;
 	struct sql_token before = {0};
@@ -73,30 +78,65 @@ static void survey(struct writer *w, enum sql_reading reading)
 	}
 }
 
-static void follow_grammar(struct writer *w, struct sql_token token)
+static enum grammar grammar_of_statement(struct sql_token first)
 {
-	if (w->position == 0) {
-		w->grammar = PLAIN;
-		if (sql_token_in(token, "savepoint release rollback fetch move close deallocate"))
-			w->grammar = NAMES_LAST;
-		else if (sql_token_in(token, "declare prepare"))
-			w->grammar = NAMES_SECOND;
-		else if (sql_token_in(token, "create alter"))
-			w->grammar = DEFINITION;
-	} else if (w->grammar == DEFINITION) {
-		w->grammar = sql_token_in(token, "role user group database system") ? ACCOUNT : PLAIN;
+	if (sql_token_in(first, "savepoint release rollback fetch move close deallocate"))
+		return NAMES_LAST;
+	if (sql_token_in(first, "declare prepare"))
+		return NAMES_SECOND;
+	if (sql_token_in(first, "create alter"))
+		return DEFINITION;
+	return sql_token_is(first, "set") ? SETTING : PLAIN;
+}
+
+/* The grammar that holds from this token on, which is not the first of its statement. */
+static enum grammar grammar_at(const struct writer *w, struct sql_token token)
+{
+	switch (w->grammar) {
+	case DEFINITION:
+		if (sql_token_in(token, "or replace"))
+			return DEFINITION;
+		if (sql_token_in(token, "function procedure routine"))
+			return ROUTINE;
+		return sql_token_in(token, "role user group database system") ? ACCOUNT : OBJECT;
+	case ACCOUNT:
+		return sql_token_is(token, "set") ? SETTING : ACCOUNT;
+	case ROUTINE:
+	case ROUTINE_SETTING:
+		if (sql_token_is(token, "atomic") && sql_token_is(w->before[0], "begin"))
+			return PLAIN;
+		return sql_token_is(token, "set") ? ROUTINE_SETTING : w->grammar;
+	case OBJECT:
+		if (sql_token_is(token, "(") && sql_token_in(w->before[0], "with set"))
+			return OPTIONS;
+		return sql_token_in(token, "function procedure") && sql_token_is(w->before[0], "execute") ? ARGUMENTS
+		                                                                                          : OBJECT;
+	case OPTIONS:
+		return sql_token_is(token, ")") ? OBJECT : OPTIONS;
+	default:
+		return w->grammar;
 	}
-	if ((w->position == 0 || w->grammar == ACCOUNT) && sql_token_is(token, "set"))
-		w->grammar = SETTING;
 }
 
 static bool starts_setting_value(const struct writer *w, struct sql_token token)
 {
-	if (w->grammar != SETTING || sql_token_in(token, "default ;"))
+	if ((w->grammar != SETTING && w->grammar != ROUTINE_SETTING) || sql_token_in(token, "default ;"))
 		return false;
 	if (sql_token_in(w->before[0], "= to") || (w->before[0].kind == SQL_OPERATOR && w->before[0].text[0] == '='))
 		return true;
 	return sql_token_in(w->before[0], "zone role authorization names") && !sql_token_in(token, "= to . from");
+}
+
+/* Takes the rest of the value that starts with `token` off the front. */
+static void skip_setting_value(struct writer *w, struct sql_token token)
+{
+	bool whole_statement = w->grammar == SETTING || !w->parsed;
+
+	while (!ends_statement(peek(w)) &&
+	       (whole_statement || sql_token_in(token, ", + -") || sql_token_is(peek(w), ",")))
+		token = sql_outline_next(&w->rest);
+	if (w->grammar == ROUTINE_SETTING)
+		w->grammar = ROUTINE;
 }
 
 static bool is_passing_name(const struct writer *w, struct sql_token token)
@@ -120,6 +160,8 @@ static bool is_value(const struct writer *w, struct sql_token token)
 		return !sql_token_is(w->before[0], "is") && !sql_token_is(w->before[1], "is");
 	if (w->grammar == ACCOUNT && sql_token_is(w->before[0], "password"))
 		return !sql_token_is(token, "null");
+	if (w->grammar == OPTIONS || w->grammar == ARGUMENTS)
+		return sql_token_in(w->before[0], w->grammar == OPTIONS ? "=" : "( ,");
 	return is_passing_name(w, token);
 }
 
@@ -214,8 +256,7 @@ static bool write_token(struct writer *w, struct sql_token token)
 	if (token.kind == SQL_INVALID || (w->misquoted && token.kind == SQL_STRING))
 		return false;
 	if (starts_setting_value(w, token)) {
-		while (!ends_statement(peek(w)))
-			sql_outline_next(&w->rest);
+		skip_setting_value(w, token);
 		write_value(w);
 		return !w->misquoted;
 	}
@@ -239,7 +280,7 @@ static bool write_all(struct writer *w)
 	for (struct sql_token token; (token = sql_outline_next(&w->rest)).kind != SQL_END;) {
 		if (sql_token_is(token, ";") && (w->position == 0 || !has_statement(w->rest)))
 			continue;
-		follow_grammar(w, token);
+		w->grammar = w->position ? grammar_at(w, token) : grammar_of_statement(token);
 		if (!write_token(w, token) || buf_len(w->out) - w->start > SQL_SHOWN_MAX)
 			return false;
 		if (w->rest.bytes == first_row_end)
@@ -258,9 +299,13 @@ static bool write_all(struct writer *w)
 
 void sql_normalise(struct sql_outline shape, enum sql_reading reading, struct buf *out)
 {
-	struct writer w = {.rest = shape, .out = out, .start = buf_len(out), .truncated = reading == SQL_TRUNCATED};
+	struct writer w = {.rest = shape,
+	                   .out = out,
+	                   .start = buf_len(out),
+	                   .parsed = reading == SQL_PARSED,
+	                   .truncated = reading == SQL_TRUNCATED};
 
-	survey(&w, reading);
+	read_ahead(&w, reading);
 
 	bool whole = write_all(&w);
 	if (out->failed || (whole && !w.truncated))
