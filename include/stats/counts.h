@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "stats/breakdown.h"
 #include "stats/histogram.h"
+#include "stats/samples.h"
 
 /* The statistics file stores these by position: add new ones at the end. Times are in microseconds. */
 #define QUERY_COUNTERS(X) \
@@ -19,12 +20,17 @@
 	X(prepared_calls, "Simple queries that the pooler ran as prepared statements") \
 	X(subxact_overflows, "Transactions that this statement took past 64 subtransactions") \
 	X(unparsed_calls, "Executions of text that the parser rejected or that was too long for it") \
-	X(unanalysed_calls, "Executions that the parser had no time for, which are in the overflow row")
+	X(unanalysed_calls, "Executions that the parser had no time for, which are in the overflow row") \
+	X(unsent_calls, "Executions that failed without reaching a server: refused, or lost in the queue") \
+	X(repeated_in_xact, "Transactions that ran this SELECT 20 times or more, with a round trip for each")
+
+enum { REPEATS_WORTH_NOTING = 20 };
 
 #define QUERY_BREAKDOWNS(X) \
 	X(sqlstates, "Errors by SQLSTATE") \
 	X(applications, "Calls by application_name") \
-	X(tags, "Calls by sqlcommenter tag, as key=value")
+	X(tags, "Calls by sqlcommenter tag, as key=value") \
+	X(error_applications, "Errors by application_name")
 
 #define AS_COUNTER_FIELD(name, help) uint64_t name;
 #define AS_BREAKDOWN_FIELD(name, help) struct breakdown name;
@@ -35,6 +41,7 @@ struct query_counts {
 	usec_t first_seen, last_seen; /* since 1970 in a query table; on the monotonic clock in a worker */
 	struct histogram latency;
 	QUERY_BREAKDOWNS(AS_BREAKDOWN_FIELD)
+	struct call_samples samples; /* not kept in the statistics file */
 };
 
 struct query_field {
@@ -67,13 +74,23 @@ static inline struct breakdown *query_breakdown(const struct query_counts *count
 	return (struct breakdown *)(void *)((char *)counts + query_breakdown_fields[index].offset);
 }
 
+/* The calls that reached a server. Only these have a duration. */
+static inline uint64_t query_counts_timed(const struct query_counts *counts)
+{
+	return counts->calls - counts->unsent_calls;
+}
+
+/* Counts one execution that failed at `now` without having reached a server. The caller counts its error. */
+void query_counts_add_unsent(struct query_counts *counts, usec_t now);
+
 /* Counts one execution that took `usec` and ended at `now`. */
 static inline void query_counts_add_call(struct query_counts *counts, uint64_t usec, usec_t now)
 {
-	if (!counts->calls++) {
-		counts->first_seen = now;
+	if (!query_counts_timed(counts)) {
+		counts->first_seen = counts->calls ? counts->first_seen : now;
 		counts->min_time = usec;
 	}
+	counts->calls++;
 	counts->last_seen = now;
 	counts->total_time += usec;
 	if (usec < counts->min_time)

@@ -8,8 +8,11 @@ enum {
 	RECENT_MINUTES = 6, /* the minute in progress and the 5 before it */
 };
 
+#define RECENT_SPAN ((RECENT_MINUTES - 1) * 60 * USEC_PER_SEC)
+
 struct trend_point {
 	uint64_t calls, errors, total_time;
+	uint64_t wait_time, unsent_calls; /* not kept in the statistics file */
 };
 
 struct trend {
@@ -22,11 +25,19 @@ struct recent {
 	uint64_t calls, errors, total_time, mean_time, p50_time, p95_time, p99_time;
 };
 
+void trend_point_add(struct trend_point *sum, struct trend_point point);
+/* The mean duration of the calls that reached a server, or 0. */
+uint64_t trend_point_mean(struct trend_point point);
+
 void trend_free(struct trend *trend);
+/* Forgets the minutes after `now`, which a trend has when the clock has been set back. */
+void trend_drop_future(struct trend *trend, usec_t now);
 /* Adds counts to the minute in which they were last seen. */
 void trend_add(struct trend *trend, const struct query_counts *counts, usec_t seen);
 void trend_merge(struct trend *into, const struct trend *from);
 /* The minute that lies `age` minutes before the one that holds `now`. */
 struct trend_point trend_at(const struct trend *trend, usec_t now, unsigned age);
 /* The sum of the last RECENT_MINUTES. */
+struct trend_point trend_recent_sum(const struct trend *trend, usec_t now);
+/* The same with percentiles, which cost far more. */
 struct recent trend_recent(const struct trend *trend, usec_t now);

@@ -43,6 +43,7 @@ static void add_database(struct database *database, void *arg)
 	if (database->is_console) {
 		entry = &console;
 		settings.pool_size = 2; /* what PgBouncer says; the console uses no server */
+		settings.min_pool_size = settings.reserve_pool_size = 0;
 	}
 	if (!entry)
 		return;

@@ -17,7 +17,7 @@ void query_counts_free(struct query_counts *counts)
 
 static void merge_extremes(struct query_counts *into, const struct query_counts *from)
 {
-	if (!into->calls || from->min_time < into->min_time)
+	if (query_counts_timed(from) && (!query_counts_timed(into) || from->min_time < into->min_time))
 		into->min_time = from->min_time;
 	if (from->max_time > into->max_time)
 		into->max_time = from->max_time;
@@ -34,11 +34,21 @@ void query_counts_merge(struct query_counts *into, const struct query_counts *fr
 	QUERY_COUNTERS(AS_COUNTER_SUM)
 	histogram_merge(&into->latency, &from->latency);
 	QUERY_BREAKDOWNS(AS_BREAKDOWN_MERGE)
+	call_samples_merge(&into->samples, &from->samples);
+}
+
+void query_counts_add_unsent(struct query_counts *counts, usec_t now)
+{
+	if (!counts->calls++)
+		counts->first_seen = now;
+	counts->last_seen = now;
+	counts->unsent_calls++;
+	call_samples_add(&counts->samples, SAMPLE_FAILED, now);
 }
 
 uint64_t query_counts_mean(const struct query_counts *counts)
 {
-	return counts->calls ? counts->total_time / counts->calls : 0;
+	return query_counts_timed(counts) ? counts->total_time / query_counts_timed(counts) : 0;
 }
 
 uint64_t query_counts_percentile(const struct query_counts *counts, unsigned percent)

@@ -2,11 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define TEMPORARY_SUFFIX ".tmp"
 
 static bool add_suffix(char out[PATH_MAX], const char *path, const char *suffix)
 {
@@ -33,14 +37,32 @@ static bool is_special(const char *path)
 	return stat(path, &status) == 0 && !S_ISREG(status.st_mode);
 }
 
+/* Removes the temporary file that a killed process may have left. Returns the directory, locked against other
+ * processes that have the same stats_file, or -1; the caller closes it when it is done with the temporary file. */
+static int claim_temporary(const char *temporary)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s", temporary);
+
+	int directory = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	while (flock(directory, LOCK_EX) != 0 && errno == EINTR)
+		continue;
+	unlink(temporary);
+	return directory;
+}
+
 bool stats_file_write(const char *path, const struct buf *content, struct error *error)
 {
 	char temporary[PATH_MAX];
 
 	if (is_special(path))
 		return error_set(error, "could not write statistics file \"%s\": it is not a regular file", path);
+	if (!add_suffix(temporary, path, TEMPORARY_SUFFIX))
+		return error_set(error, "could not write statistics file \"%s\": %m", path);
 
-	int fd = add_suffix(temporary, path, ".XXXXXX") ? mkostemp(temporary, O_CLOEXEC) : -1;
+	int directory = claim_temporary(temporary);
+	int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 	bool ok = fd >= 0 && write_durably(fd, content) && rename(temporary, path) == 0;
 
 	if (!ok)
@@ -50,6 +72,7 @@ bool stats_file_write(const char *path, const struct buf *content, struct error 
 		if (!ok)
 			unlink(temporary);
 	}
+	close(directory);
 	return ok;
 }
 
@@ -83,10 +106,13 @@ bool stats_file_read(struct query_table *table, const char *path, usec_t now, st
 {
 	struct buf content = {0};
 	struct error cause;
+	char temporary[PATH_MAX];
 	bool ok = true;
 
 	if (is_special(path))
 		return error_set(error, "could not read statistics file \"%s\": it is not a regular file", path);
+	if (add_suffix(temporary, path, TEMPORARY_SUFFIX) && access(temporary, F_OK) == 0)
+		close(claim_temporary(temporary));
 
 	int fd = open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)

@@ -1,5 +1,7 @@
 #include "stats/trend.h"
 
+#include <stdlib.h>
+
 static int64_t minute_of(usec_t time)
 {
 	return time / (60 * USEC_PER_SEC);
@@ -17,36 +19,59 @@ void trend_free(struct trend *trend)
 	*trend = (struct trend){0};
 }
 
-static void advance(struct trend *trend, int64_t minute)
+void trend_point_add(struct trend_point *sum, struct trend_point point)
 {
-	if (minute - trend->newest >= TREND_MINUTES) {
+	sum->calls += point.calls;
+	sum->errors += point.errors;
+	sum->total_time += point.total_time;
+	sum->wait_time += point.wait_time;
+	sum->unsent_calls += point.unsent_calls;
+}
+
+uint64_t trend_point_mean(struct trend_point point)
+{
+	return point.calls > point.unsent_calls ? point.total_time / (point.calls - point.unsent_calls) : 0;
+}
+
+static void clear_minute(struct trend *trend, int64_t minute)
+{
+	trend->points[minute % TREND_MINUTES] = (struct trend_point){0};
+	histogram_free(&trend->latency[minute % RECENT_MINUTES]);
+}
+
+static void move_newest(struct trend *trend, int64_t minute)
+{
+	if (llabs(minute - trend->newest) >= TREND_MINUTES) {
 		trend_free(trend);
 		trend->newest = minute;
 	}
-	while (trend->newest < minute) {
-		trend->newest++;
-		trend->points[trend->newest % TREND_MINUTES] = (struct trend_point){0};
-		histogram_free(&trend->latency[trend->newest % RECENT_MINUTES]);
-	}
+	while (trend->newest < minute)
+		clear_minute(trend, ++trend->newest);
+	while (trend->newest > minute)
+		clear_minute(trend, trend->newest--);
+}
+
+void trend_drop_future(struct trend *trend, usec_t now)
+{
+	if (trend->newest > minute_of(now))
+		move_newest(trend, minute_of(now));
 }
 
 static void add_minute(struct trend *trend, int64_t minute, struct trend_point point, const struct histogram *latency)
 {
-	advance(trend, minute);
+	if (minute > trend->newest)
+		move_newest(trend, minute);
 	if (!holds(trend, minute, TREND_MINUTES))
 		return;
-
-	struct trend_point *sum = &trend->points[minute % TREND_MINUTES];
-	sum->calls += point.calls;
-	sum->errors += point.errors;
-	sum->total_time += point.total_time;
+	trend_point_add(&trend->points[minute % TREND_MINUTES], point);
 	if (latency && holds(trend, minute, RECENT_MINUTES))
 		histogram_merge(&trend->latency[minute % RECENT_MINUTES], latency);
 }
 
 void trend_add(struct trend *trend, const struct query_counts *counts, usec_t seen)
 {
-	struct trend_point point = {counts->calls, counts->errors, counts->total_time};
+	struct trend_point point = {counts->calls, counts->errors, counts->total_time, counts->wait_time,
+	                            counts->unsent_calls};
 
 	add_minute(trend, minute_of(seen), point, &counts->latency);
 }
@@ -69,22 +94,30 @@ struct trend_point trend_at(const struct trend *trend, usec_t now, unsigned age)
 	return holds(trend, minute, TREND_MINUTES) ? trend->points[minute % TREND_MINUTES] : (struct trend_point){0};
 }
 
+struct trend_point trend_recent_sum(const struct trend *trend, usec_t now)
+{
+	struct trend_point sum = {0};
+
+	for (unsigned age = 0; age < RECENT_MINUTES; age++)
+		trend_point_add(&sum, trend_at(trend, now, age));
+	return sum;
+}
+
 struct recent trend_recent(const struct trend *trend, usec_t now)
 {
-	struct recent recent = {0};
+	struct trend_point point = trend_recent_sum(trend, now);
+	struct recent recent = {.calls = point.calls,
+	                        .errors = point.errors,
+	                        .total_time = point.total_time,
+	                        .mean_time = trend_point_mean(point)};
 	struct histogram sum = {0};
 
 	for (unsigned age = 0; age < RECENT_MINUTES; age++) {
-		struct trend_point point = trend_at(trend, now, age);
 		const struct histogram *latency = latency_of(trend, minute_of(now) - age);
 
-		recent.calls += point.calls;
-		recent.errors += point.errors;
-		recent.total_time += point.total_time;
 		if (latency)
 			histogram_merge(&sum, latency);
 	}
-	recent.mean_time = recent.calls ? recent.total_time / recent.calls : 0;
 	recent.p50_time = histogram_percentile(&sum, 50);
 	recent.p95_time = histogram_percentile(&sum, 95);
 	recent.p99_time = histogram_percentile(&sum, 99);

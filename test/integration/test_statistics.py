@@ -230,3 +230,13 @@ def test_a_file_that_cannot_be_written_is_only_a_warning(make_pooler):
     pooler = make_pooler(stats_file="missing/statistics", stats_period=1)
     pooler.wait_for_log('could not write statistics file ".*missing/statistics": No such file')
     assert pooler.value("select 1") == 1
+
+
+def test_the_temporary_file_of_a_killed_process_is_removed(make_pooler):
+    pooler = make_pooler(stats_file="statistics", start=False)
+    pooler.write("statistics", VERSION_1_FILE.read_bytes())
+    left = pooler.write("statistics.tmp", VERSION_1_FILE.read_bytes()[:100])
+    assert counted(pooler.start(), "calls") == {"select $1": 2} and not left.exists()
+    pooler.write(left.name, "left by another process with the same stats_file")
+    pooler.stop()
+    assert [path.name for path in pooler.dir.glob("statistics*")] == ["statistics"]

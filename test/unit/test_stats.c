@@ -1,5 +1,7 @@
 #include "base/list.h"
+#include "stats/changes.h"
 #include "stats/file.h"
+#include "stats/groups.h"
 #include "stats/subxacts.h"
 #include "stats/tags.h"
 
@@ -268,6 +270,179 @@ static void a_file_decodes_to_what_was_encoded_and_any_damage_is_noticed(void **
 	buf_free(&second);
 }
 
+static const struct query_label lookup = {"shop", "app", 1, "select $1"};
+
+static void recent_minutes_recover_from_a_clock_that_was_set_back(void **state)
+{
+	static const usec_t jumps[] = {3 * MINUTE, 24 * 60 * MINUTE};
+
+	(void)state;
+	for (size_t i = 0; i < lengthof(jumps); i++) {
+		struct query_table table = {.limit = 10};
+
+		add_calls(&table, lookup, 5, 100, NOW + jumps[i]);
+		add_calls(&table, lookup, 2, 100, NOW);
+		assert_int_equal(trend_recent(&table.rows->trend, NOW).calls, 2);
+		assert_int_equal(table.rows->counts.last_seen, NOW);
+		assert_int_equal(table.rows->counts.calls, 7);
+		query_table_clear(&table);
+	}
+}
+
+static void calls_that_reached_no_server_have_no_duration(void **state)
+{
+	struct query_table table = {.limit = 10};
+	struct query_counts refused = {.errors = 1};
+
+	(void)state;
+	query_counts_add_unsent(&refused, NOW);
+	query_table_add(&table, &lookup, &refused, NOW);
+	add_calls(&table, lookup, 2, 100, NOW);
+	query_table_add(&table, &lookup, &refused, NOW);
+	assert_int_equal(table.rows->counts.calls, 4);
+	assert_int_equal(table.rows->counts.min_time, 100);
+	assert_int_equal(query_counts_mean(&table.rows->counts), 100);
+	assert_int_equal(trend_recent(&table.rows->trend, NOW).mean_time, 100);
+	query_table_clear(&table);
+}
+
+static void a_held_row_never_changes(void **state)
+{
+	struct query_table table = {.limit = 10};
+
+	(void)state;
+	add_calls(&table, lookup, 2, 100, NOW);
+
+	const struct query_row *held = query_row_hold(table.rows);
+	add_calls(&table, lookup, 3, 100, NOW);
+	assert_int_equal(total_calls(&table), 5);
+	assert_int_equal(trend_recent(&table.rows->trend, NOW).calls, 5);
+	assert_int_equal(table.retired, 1);
+	query_table_clear(&table);
+	assert_int_equal(held->counts.calls, 2);
+	assert_string_equal(held->label.query, lookup.query);
+	query_row_drop(held);
+}
+
+static void a_sum_over_pools_does_not_fall_when_rows_are_evicted(void **state)
+{
+	struct query_table table = {.limit = 40};
+	const struct query_counts *evicted = query_table_follow(&table, 1);
+	struct query_grouping grouping;
+
+	(void)state;
+	for (unsigned i = 0; i < 100; i++)
+		add_calls(&table, (struct query_label){"shop", (char[]){(char)(i + 1), 0}, 1, "select $1"}, i + 1, 100,
+		          NOW);
+
+	const struct query_row **rows = query_table_list(&table);
+	assert_true(query_grouping_make(&grouping, rows, query_table_size(&table), GROUP_BY_FINGERPRINT));
+	assert_int_equal(grouping.count, 2);
+
+	const struct query_row *sum = query_group_sum(&grouping.groups[query_row_is_overflow(rows[0])]);
+	assert_string_equal(sum->label.database, "shop");
+	assert_string_equal(sum->label.user, GROUP_SEVERAL);
+	assert_true(evicted->calls > 0);
+	assert_int_equal(sum->counts.calls + evicted->calls, 5050);
+	query_row_drop(sum);
+	query_grouping_free(&grouping);
+	free(rows);
+	query_table_clear(&table);
+}
+
+/* Runs calls one after another, or all at once, as the workers count them. A duration of 0 is a failure. */
+static void run(struct query_row *row, struct moment *now, unsigned calls, uint64_t usec, bool together)
+{
+	for (unsigned i = 0; i < calls; i++) {
+		struct query_counts counts = {.errors = !usec};
+
+		now->monotonic += together && i ? 0 : (usec_t)usec + 10;
+		query_counts_add_call(&counts, usec, now->wall);
+		query_counts_merge(&row->counts, &counts);
+		trend_add(&row->trend, &counts, now->wall);
+		query_counts_free(&counts);
+		if (usec)
+			call_samples_add_success(&row->counts.samples, usec, now->monotonic);
+		else
+			call_samples_add(&row->counts.samples, SAMPLE_FAILED, now->monotonic);
+	}
+}
+
+static void a_slowdown_is_a_run_of_slow_calls(void **state)
+{
+	static const struct {
+		unsigned before, after;
+		uint64_t usual, slow;
+		bool together, found;
+	} cases[] = {
+		{100, 12, 87, 1000000, false, true}, {100, 12, 87, 1000000, true, true},
+		{10, 500, 87, 17400, false, true},   {100, 4, 87, 1000000, false, true},
+		{100, 1, 87, 1000000, false, false}, {100, 64, 87, 50000, true, false},
+		{100, 100, 87, 900, false, false},   {100, 100, 20000, 40000, false, false},
+		{0, 100, 0, 1000000, false, false},
+	};
+
+	(void)state;
+	for (size_t i = 0; i < lengthof(cases); i++) {
+		struct query_row *row = query_row_create(&lookup);
+		struct moment now = {NOW, MINUTE};
+		struct slowdown slowdown;
+
+		run(row, &now, cases[i].before, cases[i].usual, false);
+		run(row, &now, cases[i].after, cases[i].slow, cases[i].together);
+		assert_int_equal(query_became_slower(row, now, &slowdown), cases[i].found);
+		if (cases[i].found) {
+			assert_in_range(slowdown.usual, cases[i].usual * 88 / 100, cases[i].usual * 112 / 100);
+			assert_in_range(slowdown.slow, cases[i].slow * 88 / 100, cases[i].slow * 112 / 100);
+			assert_false(
+				query_became_slower(row, (struct moment){NOW, now.monotonic + 6 * MINUTE}, &slowdown));
+			run(row, &now, 1, cases[i].usual, false);
+			assert_false(query_became_slower(row, now, &slowdown));
+		}
+		query_row_drop(row);
+	}
+}
+
+static void failures_are_found_when_they_begin_and_not_when_they_are_usual(void **state)
+{
+	struct query_row *row = query_row_create(&lookup);
+	struct moment now = {NOW, MINUTE};
+	struct failure_run failures;
+
+	(void)state;
+	for (int i = 0; i < 200; i++) {
+		now.wall += MINUTE / 10;
+		run(row, &now, 49, 100, false);
+		run(row, &now, 1, 0, false);
+		assert_false(query_began_to_fail(row, now, &failures));
+	}
+	now.wall += 10 * MINUTE;
+	for (int i = 0; i < 20; i++) {
+		run(row, &now, 1, 0, false);
+		run(row, &now, 4, 100, false);
+	}
+	assert_true(query_began_to_fail(row, now, &failures));
+	assert_int_equal(failures.failed * 5, failures.calls);
+	now.wall += 10 * MINUTE;
+	assert_false(query_began_to_fail(row, now, &failures));
+	run(row, &now, 5, 0, false);
+	assert_true(query_began_to_fail(row, now, &failures));
+	query_row_drop(row);
+}
+
+static void samples_of_several_workers_merge_in_order_of_time(void **state)
+{
+	struct call_samples even = {0};
+	struct call_samples odd = {0};
+
+	(void)state;
+	for (uint8_t i = 1; i <= 30; i++)
+		call_samples_add(i % 2 ? &odd : &even, i, i);
+	call_samples_merge(&even, &odd);
+	for (unsigned i = 0; i < SAMPLES_LATEST; i++)
+		assert_int_equal(sample_end(even.latest[i]), 31 - SAMPLES_LATEST + i);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -280,6 +455,13 @@ int main(void)
 		cmocka_unit_test(only_known_tags_are_counted),
 		cmocka_unit_test(subtransactions_count_from_their_first_write),
 		cmocka_unit_test(a_file_decodes_to_what_was_encoded_and_any_damage_is_noticed),
+		cmocka_unit_test(recent_minutes_recover_from_a_clock_that_was_set_back),
+		cmocka_unit_test(calls_that_reached_no_server_have_no_duration),
+		cmocka_unit_test(a_held_row_never_changes),
+		cmocka_unit_test(a_sum_over_pools_does_not_fall_when_rows_are_evicted),
+		cmocka_unit_test(a_slowdown_is_a_run_of_slow_calls),
+		cmocka_unit_test(failures_are_found_when_they_begin_and_not_when_they_are_usual),
+		cmocka_unit_test(samples_of_several_workers_merge_in_order_of_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
