@@ -3,10 +3,9 @@
 #ifdef HAVE_LDAP
 
 #include "auth/ldap_options.h"
-#include "base/once.h"
 
-#include <dlfcn.h>
 #include <ldap.h>
+#include <pthread.h>
 #include <stdio.h>
 
 struct directory {
@@ -18,31 +17,12 @@ struct directory {
 	LDAP *ldap;
 };
 
-/* libldap is loaded on first use: with its own TLS library, it is a fifth of an idle process's resident memory. */
-#define LIBRARY_NAME (LDAP_VENDOR_VERSION_MINOR == 5 ? "libldap-2.5.so.0" : "libldap.so.2")
-/* clang-format off */
-#define FUNCTIONS(X) \
-	X(count_entries) X(err2string) X(first_entry) X(free_urldesc) X(get_dn) X(get_option) X(initialize) X(memfree) \
-	X(msgfree) X(sasl_bind_s) X(search_ext_s) X(set_option) X(start_tls_s) X(unbind_ext_s) X(url_parse)
-/* clang-format on */
-#define AS_POINTER(name) __typeof__(ldap_##name) *(name);
-#define LOOK_UP(name) libldap.name = dlsym(library, "ldap_" #name);
-
-static struct {
-	FUNCTIONS(AS_POINTER)
-} libldap;
-
 /* libldap reads its configuration at the first call, which must not race with another. */
-static bool set_up_library(void *error)
+static void set_up_library(void)
 {
-	void *library = dlopen(LIBRARY_NAME, RTLD_NOW);
 	int version;
 
-	if (!library)
-		return error_set(error, "could not load the LDAP library: %s", dlerror());
-	FUNCTIONS(LOOK_UP)
-	libldap.get_option(NULL, LDAP_OPT_PROTOCOL_VERSION, &version);
-	return true;
+	ldap_get_option(NULL, LDAP_OPT_PROTOCOL_VERSION, &version);
 }
 
 static void fill(const char **option, const char *value)
@@ -55,7 +35,7 @@ static bool read_url(struct directory *directory, struct error *error)
 {
 	struct ldap_options *options = &directory->options;
 
-	if (libldap.url_parse(options->url, &directory->url) != LDAP_URL_SUCCESS)
+	if (ldap_url_parse(options->url, &directory->url) != LDAP_URL_SUCCESS)
 		return error_set(error, "could not parse ldapurl \"%s\"", options->url);
 
 	const LDAPURLDesc *url = directory->url;
@@ -72,10 +52,9 @@ static bool read_url(struct directory *directory, struct error *error)
 
 static bool configure(struct directory *directory, const char *text, struct error *error)
 {
-	static struct once once = {.lock = PTHREAD_MUTEX_INITIALIZER};
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	if (!once_run(&once, set_up_library, error))
-		return false;
+	pthread_once(&once, set_up_library);
 	directory->scope = LDAP_SCOPE_SUBTREE;
 	return ldap_options_parse(&directory->options, text ? text : "", error) &&
 	       (!directory->options.url || read_url(directory, error)) &&
@@ -85,15 +64,15 @@ static bool configure(struct directory *directory, const char *text, struct erro
 static void release(struct directory *directory)
 {
 	if (directory->ldap)
-		libldap.unbind_ext_s(directory->ldap, NULL, NULL);
+		ldap_unbind_ext_s(directory->ldap, NULL, NULL);
 	if (directory->url)
-		libldap.free_urldesc(directory->url);
+		ldap_free_urldesc(directory->url);
 	ldap_options_free(&directory->options);
 }
 
 static bool succeeded(int result, const char *what, const char *subject, struct error *error)
 {
-	return result == LDAP_SUCCESS || error_set(error, "%s \"%s\": %s", what, subject, libldap.err2string(result));
+	return result == LDAP_SUCCESS || error_set(error, "%s \"%s\": %s", what, subject, ldap_err2string(result));
 }
 
 /* libldap 2.5 applies its timeout to a TLS handshake only in asynchronous mode, and otherwise spins until the server
@@ -104,7 +83,7 @@ static int on_connected(LDAP *ldap, Sockbuf *socket, LDAPURLDesc *url, struct so
 	(void)url, (void)address, (void)hooks;
 	if (ber_sockbuf_ctrl(socket, LBER_SB_OPT_SET_NONBLOCK, LBER_OPT_ON) != 1)
 		return -1;
-	return libldap.set_option(ldap, LDAP_OPT_CONNECT_ASYNC, LDAP_OPT_ON);
+	return ldap_set_option(ldap, LDAP_OPT_CONNECT_ASYNC, LDAP_OPT_ON);
 }
 
 static void on_disconnected(LDAP *ldap, Sockbuf *socket, ldap_conncb *hooks)
@@ -121,29 +100,29 @@ static bool open_directory(struct directory *directory, struct error *error)
 
 	ldap_options_uris(options, &uris);
 	const char *text = buf_string(&uris);
-	int result = text ? libldap.initialize(&directory->ldap, text) : LDAP_NO_MEMORY;
+	int result = text ? ldap_initialize(&directory->ldap, text) : LDAP_NO_MEMORY;
 	buf_free(&uris);
 	if (!succeeded(result, "could not use LDAP server", options->server, error))
 		return false;
 
 	LDAP *ldap = directory->ldap;
-	if (libldap.set_option(ldap, LDAP_OPT_PROTOCOL_VERSION, &version) ||
-	    (LDAP_VENDOR_VERSION_MINOR == 5 && libldap.set_option(ldap, LDAP_OPT_CONNECT_CB, &hooks)) ||
-	    libldap.set_option(ldap, LDAP_OPT_REFERRALS, LDAP_OPT_OFF) ||
-	    libldap.set_option(ldap, LDAP_OPT_RESTART, LDAP_OPT_ON) ||
-	    libldap.set_option(ldap, LDAP_OPT_NETWORK_TIMEOUT, &directory->timeout) ||
-	    libldap.set_option(ldap, LDAP_OPT_TIMEOUT, &directory->timeout))
+	if (ldap_set_option(ldap, LDAP_OPT_PROTOCOL_VERSION, &version) ||
+	    (LDAP_VENDOR_VERSION_MINOR == 5 && ldap_set_option(ldap, LDAP_OPT_CONNECT_CB, &hooks)) ||
+	    ldap_set_option(ldap, LDAP_OPT_REFERRALS, LDAP_OPT_OFF) ||
+	    ldap_set_option(ldap, LDAP_OPT_RESTART, LDAP_OPT_ON) ||
+	    ldap_set_option(ldap, LDAP_OPT_NETWORK_TIMEOUT, &directory->timeout) ||
+	    ldap_set_option(ldap, LDAP_OPT_TIMEOUT, &directory->timeout))
 		return error_set(error, "could not set LDAP options");
 	if (!options->tls || *options->tls == '0')
 		return true;
-	return succeeded(libldap.start_tls_s(ldap, NULL, NULL), "could not start TLS with", options->server, error);
+	return succeeded(ldap_start_tls_s(ldap, NULL, NULL), "could not start TLS with", options->server, error);
 }
 
 static bool bind_as(LDAP *ldap, const char *name, const char *password, struct error *error)
 {
 	struct berval credential = {strlen(password), (char *)password};
 
-	return succeeded(libldap.sasl_bind_s(ldap, name, LDAP_SASL_SIMPLE, &credential, NULL, NULL, NULL),
+	return succeeded(ldap_sasl_bind_s(ldap, name, LDAP_SASL_SIMPLE, &credential, NULL, NULL, NULL),
 	                 "could not bind to LDAP as", name, error);
 }
 
@@ -151,18 +130,18 @@ static bool find_name(struct directory *directory, const char *filter, struct bu
 {
 	char *no_attributes[] = {LDAP_NO_ATTRS, NULL};
 	LDAPMessage *answer = NULL;
-	int result = libldap.search_ext_s(directory->ldap, directory->options.basedn, directory->scope, filter,
-	                                  no_attributes, 0, NULL, NULL, &directory->timeout, 2, &answer);
-	int count = result == LDAP_SUCCESS ? libldap.count_entries(directory->ldap, answer) : 0;
-	char *found = count == 1 ? libldap.get_dn(directory->ldap, libldap.first_entry(directory->ldap, answer)) : NULL;
+	int result = ldap_search_ext_s(directory->ldap, directory->options.basedn, directory->scope, filter,
+	                               no_attributes, 0, NULL, NULL, &directory->timeout, 2, &answer);
+	int count = result == LDAP_SUCCESS ? ldap_count_entries(directory->ldap, answer) : 0;
+	char *found = count == 1 ? ldap_get_dn(directory->ldap, ldap_first_entry(directory->ldap, answer)) : NULL;
 	bool ok = found && *found;
 
 	if (ok)
 		buf_add_text(name, found);
 	else if (succeeded(result, "could not search LDAP for", filter, error))
 		error_set(error, "LDAP search for \"%s\" found %d entries instead of one", filter, count);
-	libldap.memfree(found);
-	libldap.msgfree(answer);
+	ldap_memfree(found);
+	ldap_msgfree(answer);
 	return ok;
 }
 
