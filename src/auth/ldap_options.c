@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define BLANKS " \t\r\n"
+#define SEPARATORS BLANKS ","
 
 static const char **field_named(struct ldap_options *options, const char *word)
 {
@@ -16,12 +17,13 @@ static const char **field_named(struct ldap_options *options, const char *word)
 	return NULL;
 }
 
-/* A comma belongs to the value, as in a distinguished name, unless another option follows it. */
+/* A comma belongs to the value, as in a distinguished name, unless another option or nothing follows it. */
 static bool ends_word(const char *at)
 {
-	if (*at == ',')
-		return !strncmp(at + 1 + strspn(at + 1, BLANKS), "ldap", 4);
-	return strchr(BLANKS, *at) != NULL;
+	if (*at != ',')
+		return strchr(BLANKS, *at) != NULL;
+	at += strspn(at, SEPARATORS);
+	return !*at || *at == '#' || !strncmp(at + (*at == '"'), "ldap", 4);
 }
 
 /* Removes the quotes in place and terminates the word. Returns what follows, or NULL if a quote stays open. */
@@ -48,7 +50,7 @@ bool ldap_options_parse(struct ldap_options *options, const char *text, struct e
 	*options = (struct ldap_options){.storage = strdup(text), .storage_size = strlen(text)};
 	if (!options->storage)
 		return error_set(error, "out of memory");
-	for (char *word = options->storage, *rest; *(word += strspn(word, BLANKS)) && *word != '#'; word = rest) {
+	for (char *word = options->storage, *rest; *(word += strspn(word, SEPARATORS)) && *word != '#'; word = rest) {
 		rest = cut_word(word);
 		if (!rest)
 			return error_set(error, "LDAP options have an unclosed quote");

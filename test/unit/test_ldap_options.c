@@ -44,6 +44,8 @@ static void test_quotes_commas_and_comments(void **state)
 	(void)state;
 	assert_built("ldapprefix=cn=, ldapsuffix=,dc=x,dc=y # ldapother", ldap_options_bind_name, "a",
 	             "cn=a,dc=x,dc=y");
+	assert_built("ldapprefix=cn= ,ldapsuffix=@x , ldapport=1", ldap_options_bind_name, "a", "cn=a@x");
+	assert_built("ldapprefix=cn=,,\"ldapsuffix=@x\", # note", ldap_options_bind_name, "a", "cn=a@x");
 	assert_built("ldapsuffix=\"#\"\"\"", ldap_options_bind_name, "a", "a#\"");
 	assert_built("ldapserver=\"a b:1 ::1 [::2]\" ldapport=2 ldapscheme=ldaps", NULL, NULL,
 	             "ldaps://a:2 ldaps://b:1 ldaps://[::1]:2 ldaps://[::2]:2 ");
