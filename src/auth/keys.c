@@ -1,11 +1,11 @@
 #include "auth/keys.h"
 
+#include "auth/saslprep.h"
 #include "wire/reader.h"
 
 #include <openssl/evp.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <stringprep.h>
 
 enum { CACHE_SETS = 1024, CACHE_WAYS = 4, INVENTED_SALT_SIZE = 16 };
 
@@ -99,28 +99,12 @@ static void remember(const char *password, const struct scram_salt *salt, const 
 	pthread_mutex_unlock(&cache_lock);
 }
 
-static bool is_ascii(const char *text)
-{
-	while (*text && !(*text & 0x80))
-		text++;
-	return !*text;
-}
-
-/* As in PostgreSQL, a password that is not UTF-8, or that SASLprep refuses or empties, is used as it is. */
 static bool salt_password(const char *password, const struct scram_salt *salt, uint8_t salted[SHA256_SIZE])
 {
-	char *prepared = NULL;
+	char *prepared = saslprep(password);
+	bool ok = prepared && PKCS5_PBKDF2_HMAC(prepared, (int)strlen(prepared), salt->bytes, (int)salt->len,
+	                                        (int)salt->iterations, EVP_sha256(), SHA256_SIZE, salted);
 
-	if (!is_ascii(password)) {
-		int result = stringprep_profile(password, &prepared, "SASLprep", STRINGPREP_NO_UNASSIGNED);
-
-		if (result == STRINGPREP_MALLOC_ERROR)
-			return false;
-		if (result == STRINGPREP_OK && *prepared)
-			password = prepared;
-	}
-	bool ok = PKCS5_PBKDF2_HMAC(password, (int)strlen(password), salt->bytes, (int)salt->len, (int)salt->iterations,
-	                            EVP_sha256(), SHA256_SIZE, salted);
 	if (prepared)
 		crypto_wipe(prepared, strlen(prepared));
 	free(prepared);

@@ -41,6 +41,15 @@ def test_each_method_with_each_secret(db, make_pooler, method, kind, user, asked
     assert PASSWORDS[user] not in pooler.log()
 
 
+@pytest.mark.parametrize("password", ["a\u0341b", "\u05d0\u2122\u05d1", "\U0002f868", "\u1100\u0300\u1161", "a\u200bb",
+                                      "\u00ad"], ids=ascii)
+def test_passwords_are_prepared_as_postgresql_prepares_them(db, make_pooler, password):
+    user = f"{db.dbname}_user"
+    db.admin(f"create role {user} login password '{password}'")
+    pooler = make_pooler(auth={user: password})
+    assert pooler.value("select current_user", user=user, password=password) == user
+
+
 def test_scram_cannot_use_an_md5_secret(db, make_pooler):
     pooler = make_pooler(auth={"md5_user": db.secret("md5_user")})
     assert refusal(pooler, user="md5_user") == "SASL authentication failed"

@@ -94,6 +94,22 @@ static void test_saslprep(void **state)
 	assert_false(same_keys("\u00ad", ""));
 }
 
+/* U+0341 is prohibited but normalises to a character that is not; U+2122 has no direction but normalises to "TM". */
+static void test_saslprep_checks_before_it_normalises(void **state)
+{
+	(void)state;
+	assert_false(same_keys("a\u0341b", "\u00e1b"));
+	assert_true(same_keys("\u05d0\u2122\u05d1", "\u05d0TM\u05d1"));
+	assert_false(same_keys("\ufb1d\u00ad1", "\u05d9\u05b41"));
+}
+
+static void test_saslprep_normalises_by_corrected_unicode(void **state)
+{
+	(void)state;
+	assert_true(same_keys("\U0002f868", "\u36fc"));
+	assert_false(same_keys("\u1100\u0300\u1161", "\uac00\u0300"));
+}
+
 static void test_invented_salts_are_steady_and_differ_by_user(void **state)
 {
 	struct scram_salt first, again, other;
@@ -174,6 +190,8 @@ int main(void)
 		cmocka_unit_test(test_only_a_right_password_is_cached),
 		cmocka_unit_test(test_md5_response),
 		cmocka_unit_test(test_saslprep),
+		cmocka_unit_test(test_saslprep_checks_before_it_normalises),
+		cmocka_unit_test(test_saslprep_normalises_by_corrected_unicode),
 		cmocka_unit_test(test_invented_salts_are_steady_and_differ_by_user),
 		cmocka_unit_test(test_the_cache_is_bounded_and_shared),
 		cmocka_unit_test(test_base64),
