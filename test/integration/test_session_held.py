@@ -60,7 +60,7 @@ def test_the_server_is_cleaned_for_the_next_client(make_pooler, settings, farewe
 
 
 def test_replay_counts_and_warns_once(make_pooler, wire):
-    pooler = make_pooler(default_pool_size=1)
+    pooler = make_pooler(default_pool_size=1, session_state="replay")
     a, b = wire(pooler), wire(pooler)
     a.run(*(f"select pg_advisory_lock({key})" for key in range(3)), "select pg_try_advisory_lock(3)")
     a.synced(m.extended("select pg_advisory_lock($1)", ["4"]))

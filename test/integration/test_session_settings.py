@@ -290,7 +290,7 @@ def test_resetting_always_undoes_what_a_function_has_set(db, make_pooler, wire):
 
 
 def test_resetting_always_follows_the_loss_of_a_login_setting(make_pooler, wire):
-    pooler = make_pooler(default_pool_size=1, server_reset_query_always=1)
+    pooler = make_pooler(default_pool_size=1, server_reset_query_always=1, session_state="replay")
     a, b = wire(pooler, work_mem="9MB"), wire(pooler)
     a.run("select pg_advisory_lock(1), set_config('work_mem', null, false)")
     assert b.value("select count(*) from pg_locks where locktype = 'advisory' and pid = pg_backend_pid()") == "0"
