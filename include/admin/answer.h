@@ -1,7 +1,7 @@
 /* answer.h: how a console request is answered. Threads: the control thread. */
 #pragma once
 
-#include "proxy/console.h"
+#include "console/console.h"
 
 /* Each of these three ends the request. A NULL request stands for a signal, whose answer goes to the log. */
 void answer_tag(struct console_request *request, const char *tag);

@@ -2,7 +2,7 @@
  * the connection's worker, one at a time while the caller waits, so it may use both that connection and `arg`. */
 #pragma once
 
-#include "proxy/server.h"
+#include "link/server.h"
 
 /* Clients that are still logging in have no shard. A visitor may close the one that it is given and no other. */
 void census_clients(void (*visit)(struct client *client, void *arg), void *arg);

@@ -1,6 +1,6 @@
 /* console.h: reads a console command, and answers SHOW. Threads: the control thread. */
 #pragma once
 
-#include "proxy/console.h"
+#include "console/console.h"
 
 void console_command(struct console_request *request);

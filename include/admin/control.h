@@ -3,7 +3,7 @@
 
 #include "admin/admin.h"
 #include "admin/command.h"
-#include "proxy/console.h"
+#include "console/console.h"
 
 /* Borrows the hooks for good. */
 void control_start(const struct admin_hooks *application);

@@ -32,3 +32,8 @@ static inline bool sql_has_ascii_trail_bytes(struct sql_dialect dialect)
 {
 	return dialect.encoding >= SQL_ENCODING_SJIS;
 }
+
+static inline bool sql_same_dialect(struct sql_dialect a, struct sql_dialect b)
+{
+	return a.encoding == b.encoding && a.backslash_escapes == b.backslash_escapes;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
+#include "wire/reader.h"
 
 #include <arpa/inet.h>
 
@@ -46,6 +47,14 @@ void build_ready(struct buf *out, uint8_t status);
 void build_parameter(struct buf *out, const char *name, const char *value);
 /* An ErrorResponse, or a NoticeResponse unless the severity is ERROR or FATAL, with the fields S, V, C and M. */
 void build_error(struct buf *out, const char *severity, const char *sqlstate, const char *text);
+/* The same with a D field, unless `detail` is NULL. */
+void build_detailed_error(struct buf *out, const char *severity, const char *sqlstate, const char *text,
+                          const char *detail);
+/* Appends a copy of an ErrorResponse or NoticeResponse. `edit` sees each field, and either returns false to keep it or
+ * appends whole fields, perhaps none, in its place. */
+void build_edited_error(struct buf *out, const struct message *error,
+                        bool (*edit)(struct buf *out, uint8_t code, const char *value, const void *context),
+                        const void *context);
 /* Appends `text` as an SQL string constant that reads the same under any standard_conforming_strings.
  * The connection's encoding must be one in which no trailing byte is a backslash. */
 void put_sql_literal(struct buf *out, const char *text);

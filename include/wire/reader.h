@@ -101,6 +101,32 @@ static inline struct reader message_body(const struct message *m)
 	return (struct reader){m->start + MESSAGE_HEADER, m->present - MESSAGE_HEADER, false};
 }
 
+/* The next column of a DataRow whose count has been read. A NULL gives a reader with no position. */
+static inline struct reader read_column(struct reader *row)
+{
+	uint32_t len = read_u32(row);
+	const uint8_t *bytes = len == UINT32_MAX ? NULL : read_bytes(row, len);
+
+	return (struct reader){bytes, bytes ? len : 0, false};
+}
+
+/* The tag of a CommandComplete that is known to be well formed, and "" for any other message. */
+static inline const char *command_tag(const struct message *m)
+{
+	return m->type == 'C' ? (const char *)m->start + MESSAGE_HEADER : "";
+}
+
+/* The number that ends the tag of a CommandComplete, or -1 if it ends in none. */
+static inline int64_t command_tag_count(const struct message *m)
+{
+	const uint8_t *tag = m->start + MESSAGE_HEADER, *end = m->start + m->size - 1, *at = end;
+	uint64_t count = 0;
+
+	for (uint64_t unit = 1; at > tag && at[-1] >= '0' && at[-1] <= '9'; unit *= 10)
+		count += unit * (uint64_t)(*--at - '0');
+	return at < end ? (int64_t)(count & INT64_MAX) : -1;
+}
+
 /* The field with this code ('C', 'M', ...) in the body of an ErrorResponse or NoticeResponse, or NULL. */
 static inline const char *error_field(struct reader body, uint8_t wanted)
 {

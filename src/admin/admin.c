@@ -9,7 +9,7 @@
 #include "admin/traffic.h"
 #include "admin/wait.h"
 #include "base/log.h"
-#include "proxy/proxy.h"
+#include "relay/proxy.h"
 
 static struct admin_hooks hooks;
 static struct event *period_timer;

@@ -1,8 +1,8 @@
 #include "admin/answer.h"
 
 #include "base/text.h"
-#include "proxy/client.h"
-#include "proxy/tally/report.h"
+#include "link/client.h"
+#include "tally/report.h"
 #include "wire/build.h"
 
 void answer_tag(struct console_request *request, const char *tag)

@@ -1,7 +1,7 @@
 #include "admin/census.h"
 
-#include "proxy/proxy.h"
-#include "proxy/worker.h"
+#include "pool/worker.h"
+#include "relay/proxy.h"
 
 struct walk {
 	void (*client)(struct client *client, void *arg);
@@ -12,7 +12,7 @@ struct walk {
 static void visit_clients(struct list *clients, const struct walk *walk)
 {
 	list_each_safe(node, clients)
-		walk->client(container_of(node, struct client, link), walk->arg);
+		walk->client(container_of(node, struct client, node), walk->arg);
 }
 
 static void walk_clients(struct worker *worker, void *walk)
@@ -28,7 +28,7 @@ static void walk_servers(struct worker *worker, void *arg)
 
 	list_each(shard, &worker->shards) {
 		list_each_safe(node, &container_of(shard, struct shard, link)->servers)
-			walk->server(container_of(node, struct server, link), walk->arg);
+			walk->server(container_of(node, struct server, pooled.node), walk->arg);
 	}
 }
 
@@ -48,7 +48,7 @@ enum server_standing server_standing(const struct server *server)
 	case SERVER_LOGIN:
 		return STANDING_LOGIN;
 	case SERVER_IDLE:
-		return server_needs_check(server) ? STANDING_USED : STANDING_IDLE;
+		return pooled_needs_check(&server->pooled) ? STANDING_USED : STANDING_IDLE;
 	case SERVER_ACTIVE:
 		return STANDING_ACTIVE;
 	case SERVER_TESTED:

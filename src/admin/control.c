@@ -5,9 +5,10 @@
 #include "admin/answer.h"
 #include "admin/census.h"
 #include "admin/wait.h"
-#include "proxy/proxy.h"
-#include "proxy/tally/report.h"
-#include "proxy/worker.h"
+#include "pool/worker.h"
+#include "relay/proxy.h"
+#include "relay/timeouts.h"
+#include "tally/report.h"
 
 #define SQLSTATE_CONFIG_FILE "F0000"
 

@@ -12,8 +12,8 @@
 #include "admin/view.h"
 #include "base/list.h"
 #include "base/text.h"
-#include "proxy/proxy.h"
-#include "proxy/tally/report.h"
+#include "relay/proxy.h"
+#include "tally/report.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define API_PREFIX "/api/"

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "net/address.h"
 #include "net/jobs.h"
-#include "proxy/proxy.h"
+#include "relay/proxy.h"
 
 enum { CREDENTIALS_MAX = 4096, FREE_FAILURES = 10, THROTTLE_SLOTS = 1024 };
 

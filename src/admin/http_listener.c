@@ -12,7 +12,7 @@
 #include "admin/http.h"
 #include "base/log.h"
 #include "net/tls.h"
-#include "proxy/proxy.h"
+#include "relay/proxy.h"
 
 enum { CONNECTIONS_MAX = 128, READ_AHEAD_MAX = 65536, ACCEPT_PAUSE_USEC = 100000 };
 

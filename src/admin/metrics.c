@@ -8,9 +8,9 @@
 #include "admin/view.h"
 #include "base/list.h"
 #include "base/version.h"
-#include "proxy/proxy.h"
-#include "proxy/registry.h"
-#include "proxy/session.h"
+#include "pool/registry.h"
+#include "relay/proxy.h"
+#include "session/session.h"
 
 struct metric {
 	const char *source; /* a column; in SHOW LISTS, a row */
@@ -200,7 +200,7 @@ static void write_waits(struct database *database, void *out)
 		struct buf labels = {0};
 
 		for (unsigned i = 0; i < proxy_worker_count(); i++)
-			coarse_histogram_merge(&waits, &pool->shards[i].tally.waits);
+			coarse_histogram_merge(&waits, &pool->shards[i].waits);
 		expose_label(&labels, "database", database->name);
 		expose_label(&labels, "user", pool->user->name);
 		expose_histogram(out, POOL_WAIT, &labels, &waits);

@@ -7,8 +7,8 @@
 #include "admin/metrics.h"
 #include "base/list.h"
 #include "base/text.h"
-#include "proxy/proxy.h"
-#include "proxy/tally/report.h"
+#include "relay/proxy.h"
+#include "tally/report.h"
 
 enum { LABEL_TEXT_MAX = 512 };
 

@@ -2,8 +2,8 @@
 #include "admin/view.h"
 #include "base/version.h"
 #include "net/dns.h"
-#include "proxy/proxy.h"
-#include "proxy/registry.h"
+#include "pool/registry.h"
+#include "relay/proxy.h"
 
 static const char *yes_or_no(bool value)
 {

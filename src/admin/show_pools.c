@@ -1,16 +1,17 @@
 /* The reports that count connections. */
 #include "admin/census.h"
 #include "admin/view.h"
+#include "cancel/cancel.h"
 #include "net/dns.h"
-#include "proxy/proxy.h"
-#include "proxy/session.h"
-#include "proxy/worker.h"
+#include "pool/worker.h"
+#include "relay/proxy.h"
+#include "session/session.h"
 
 /* The pool needs no hold, since only the control thread frees one. */
 struct pool_count {
 	struct pool *pool;
 	int active, waiting;
-	struct shard_cancel cancels;
+	struct cancel_counts cancels;
 	int servers[STANDING_COUNT];
 	usec_t longest_wait;
 };
@@ -31,9 +32,9 @@ static void list_pools(struct database *database, void *counts)
 static void count_shard(struct pool_count *count, const struct shard *shard, usec_t now)
 {
 	list_each(node, &shard->clients) {
-		const struct client *client = container_of(node, struct client, link);
+		const struct client *client = container_of(node, struct client, node);
 
-		if (client->state != CLIENT_WAITING) {
+		if (client->link != LINK_QUEUED) {
 			count->active++;
 			continue;
 		}
@@ -42,7 +43,7 @@ static void count_shard(struct pool_count *count, const struct shard *shard, use
 			count->longest_wait = now - client->waiter.since;
 	}
 	list_each(node, &shard->servers)
-		count->servers[server_standing(container_of(node, struct server, link))]++;
+		count->servers[server_standing(container_of(node, struct server, pooled.node))]++;
 	count->cancels.active_requests += shard->cancel.active_requests;
 	count->cancels.waiting_requests += shard->cancel.waiting_requests;
 	count->cancels.forwarding += shard->cancel.forwarding;

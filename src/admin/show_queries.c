@@ -1,6 +1,6 @@
 /* The reports drawn from the query table. */
 #include "admin/view.h"
-#include "proxy/tally/report.h"
+#include "tally/report.h"
 
 #define RECENT_FIELDS(X) X(calls) X(errors) X(total_time) X(mean_time) X(p50_time) X(p95_time) X(p99_time)
 #define AS_RECENT_COLUMN(name) "recent_" #name " "

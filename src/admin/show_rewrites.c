@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "admin/view.h"
-#include "proxy/proxy.h"
-#include "proxy/rewrite/report.h"
+#include "relay/proxy.h"
+#include "rewrite/report.h"
 #include "stats/table.h"
 
 struct verdict {

@@ -2,10 +2,13 @@
 #include "admin/census.h"
 #include "admin/view.h"
 #include "net/tls.h"
-#include "proxy/proxy.h"
-#include "proxy/tally/activity.h"
-#include "proxy/worker.h"
+#include "pool/worker.h"
+#include "prepared/prepared.h"
+#include "relay/proxy.h"
+#include "session/session.h"
 #include "stats/table.h"
+#include "tally/activity.h"
+#include "wire/statement.h"
 
 enum detail { BRIEF, WITH_BUFFERS, BUSY_ONLY };
 
@@ -72,14 +75,14 @@ static void add_socket(const struct listing *listing, const struct socket_row *r
 
 static usec_t time_queued(const struct client *client)
 {
-	return client->state == CLIENT_WAITING ? clock_now() - client->waiter.since : 0;
+	return client->link == LINK_QUEUED ? clock_now() - client->waiter.since : 0;
 }
 
 static const char *client_state_name(const struct client *client, enum detail detail)
 {
 	if (client->state == CLIENT_LOGIN)
 		return "cl_login";
-	if (client->state == CLIENT_WAITING)
+	if (client->link == LINK_QUEUED)
 		return detail == BRIEF ? "waiting" : "cl_waiting";
 	if (detail == BRIEF)
 		return client->server ? "active" : "idle";
@@ -98,7 +101,7 @@ static void add_client(struct client *client, void *arg)
 			   .user = client->user ? client->user->name : "(nouser)",
 			   .database = client->database ? client->database->name : "(nodb)",
 			   .state = client_state_name(client, listing->detail),
-			   .application_name = client->session.application_name,
+			   .application_name = session_application_name(client),
 			   .self = client,
 			   .partner = client->server,
 			   .conn = &client->conn,
@@ -108,7 +111,7 @@ static void add_client(struct client *client, void *arg)
 			   .request_time = client->request_time,
 			   .wait = time_queued(client),
 			   .remote_pid = address_is_unix(&client->address) ? (uint32_t)client->address.local.pid : 0,
-			   .prepared_statements = prepared_count(client),
+			   .prepared_statements = names_count(&client->names),
 			   .passing = client->passing,
 			   .id = client->id,
 		   });
@@ -134,17 +137,17 @@ static void add_server(struct server *server, void *arg)
 				    .user = server->shard->pool->user->name,
 				    .database = server->shard->pool->database->name,
 				    .state = state_names[standing][listing->detail != BRIEF],
-				    .application_name = server->session.application_name,
+				    .application_name = session_server_application_name(server),
 				    .self = server,
 				    .partner = server->client,
 				    .conn = &server->conn,
 				    .address = &server->address,
 				    .replication = server->replication,
 				    .connect_time = server->connect_time,
-				    .request_time = server->request_time,
+				    .request_time = server->pooled.last_used,
 				    .close_needed = server_close_needed(server),
 				    .remote_pid = server->backend_pid,
-				    .prepared_statements = server->statements.count,
+				    .prepared_statements = prepared_cache(server)->count,
 				    .passing = server->passing,
 				    .id = server->id,
 			    });
@@ -199,7 +202,7 @@ static const char *activity_state(const struct client *client)
 {
 	const struct server *server = client->server;
 
-	if (client->state == CLIENT_WAITING)
+	if (client->link == LINK_QUEUED)
 		return "waiting";
 	if (!server)
 		return "idle";
@@ -214,7 +217,7 @@ static const char *wait_event(const struct client *client)
 {
 	const struct server *server = client->server;
 
-	if (client->state == CLIENT_WAITING)
+	if (client->link == LINK_QUEUED)
 		return shard_paused(client->shard) ? "pause" : "pool";
 	if (client->conn.blocked)
 		return "client write";
@@ -246,7 +249,7 @@ static void add_activity(struct client *client, void *arg)
 	report_number(report, (int64_t)client->id);
 	report_text(report, client->database->name);
 	report_text(report, client->shard->pool->user->name);
-	report_text(report, client->session.application_name);
+	report_text(report, session_application_name(client));
 	report_text(report, activity_state(client));
 	report_text(report, wait_event(client));
 	if (activity.fingerprint)
@@ -261,7 +264,7 @@ static void add_activity(struct client *client, void *arg)
 	add_age(report, client->xact_start);
 	REPORT_NUMBERS(report, activity.subxacts, activity.subxact_overflow);
 	report_text(report, session_pin_reason(client));
-	add_age(report, client->state == CLIENT_WAITING ? client->waiter.since : 0);
+	add_age(report, client->link == LINK_QUEUED ? client->waiter.since : 0);
 	add_address(report, &client->address);
 	if (client->server)
 		report_number(report, client->server->backend_pid);

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "admin/view.h"
-#include "proxy/proxy.h"
-#include "proxy/registry.h"
+#include "pool/registry.h"
+#include "relay/proxy.h"
 
 #define AS_INDEX(name) TRAFFIC_##name,
 enum { TRAFFIC_COUNTERS(AS_INDEX) TRAFFIC_COUNT };

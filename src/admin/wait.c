@@ -5,8 +5,8 @@
 
 #include "admin/answer.h"
 #include "admin/census.h"
-#include "proxy/proxy.h"
-#include "proxy/worker.h"
+#include "pool/worker.h"
+#include "relay/proxy.h"
 
 #define SQLSTATE_CANCELED "57014"
 

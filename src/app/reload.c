@@ -5,7 +5,7 @@
 #include "app/shutdown.h"
 #include "base/log.h"
 #include "base/log_output.h"
-#include "proxy/proxy.h"
+#include "relay/proxy.h"
 
 #include <inttypes.h>
 #include <string.h>

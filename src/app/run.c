@@ -8,8 +8,8 @@
 #include "base/buf.h"
 #include "base/log.h"
 #include "base/version.h"
-#include "proxy/proxy.h"
-#include "proxy/tally/report.h"
+#include "relay/proxy.h"
+#include "tally/report.h"
 
 #include <ares.h>
 #include <event2/event.h>

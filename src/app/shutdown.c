@@ -2,11 +2,11 @@
 
 #include "app/listen.h"
 #include "base/log.h"
-#include "proxy/client.h"
-#include "proxy/proxy.h"
-#include "proxy/shard.h"
-#include "proxy/tally/report.h"
-#include "proxy/worker.h"
+#include "link/client.h"
+#include "pool/shard.h"
+#include "pool/worker.h"
+#include "relay/proxy.h"
+#include "tally/report.h"
 
 #include <event2/event.h>
 #include <systemd/sd-daemon.h>
@@ -70,7 +70,7 @@ static void note_unsent_replies(struct worker *worker, void *any)
 	*(bool *)any |= !list_empty(&worker->lingering);
 	list_each(node, &worker->shards) {
 		list_each(link, &container_of(node, struct shard, link)->clients) {
-			const struct client *client = container_of(link, struct client, link);
+			const struct client *client = container_of(link, struct client, node);
 
 			*(bool *)any |= !client->is_console && (client->conn.blocked || buf_len(&client->conn.out));
 		}

@@ -3,7 +3,7 @@
 #include "app/reload.h"
 #include "app/shutdown.h"
 #include "base/log.h"
-#include "proxy/proxy.h"
+#include "relay/proxy.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -164,7 +164,7 @@ static bool read_name_line(struct draft *draft, const struct file_line *line, vo
 	return true;
 }
 
-static bool read_column(struct line_reader *reader, struct hba_names *names, bool of_databases)
+static bool read_hba_column(struct line_reader *reader, struct hba_names *names, bool of_databases)
 {
 	struct column column = {names, of_databases, 0};
 	struct token token;
@@ -273,7 +273,7 @@ static bool read_rule(struct draft *draft, const struct file_line *line, void *c
 	entry->rule.line = line->number;
 	*list->end = entry;
 	list->end = &entry->next;
-	return read_column(&reader, &entry->databases, true) && read_column(&reader, &entry->users, false) &&
+	return read_hba_column(&reader, &entry->databases, true) && read_hba_column(&reader, &entry->users, false) &&
 	       read_address(&reader, entry) && read_method(&reader, list->hba, &entry->rule);
 }
 

@@ -52,7 +52,8 @@ void build_parameter(struct buf *out, const char *name, const char *value)
 	message_end(out, mark);
 }
 
-void build_error(struct buf *out, const char *severity, const char *sqlstate, const char *text)
+void build_detailed_error(struct buf *out, const char *severity, const char *sqlstate, const char *text,
+                          const char *detail)
 {
 	bool is_error = strcmp(severity, "ERROR") == 0 || strcmp(severity, "FATAL") == 0;
 	size_t mark = message_begin(out, is_error ? 'E' : 'N');
@@ -65,6 +66,34 @@ void build_error(struct buf *out, const char *severity, const char *sqlstate, co
 	put_string(out, sqlstate);
 	put_u8(out, 'M');
 	put_string(out, text);
+	if (detail) {
+		put_u8(out, 'D');
+		put_string(out, detail);
+	}
+	put_u8(out, 0);
+	message_end(out, mark);
+}
+
+void build_error(struct buf *out, const char *severity, const char *sqlstate, const char *text)
+{
+	build_detailed_error(out, severity, sqlstate, text, NULL);
+}
+
+void build_edited_error(struct buf *out, const struct message *error,
+                        bool (*edit)(struct buf *out, uint8_t code, const char *value, const void *context),
+                        const void *context)
+{
+	struct reader body = message_body(error);
+	size_t mark = message_begin(out, error->type);
+
+	for (uint8_t code; (code = read_u8(&body));) {
+		const char *value = read_string(&body);
+
+		if (!edit(out, code, value, context)) {
+			put_u8(out, code);
+			put_string(out, value);
+		}
+	}
 	put_u8(out, 0);
 	message_end(out, mark);
 }

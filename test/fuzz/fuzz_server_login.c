@@ -3,7 +3,7 @@
  * password is sent only in answer to a request for it. */
 #include <stdlib.h>
 
-#include "proxy/dial/handshake.h"
+#include "dial/handshake.h"
 
 static const char password[] = "the password";
 

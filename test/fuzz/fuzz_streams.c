@@ -9,7 +9,7 @@
  *   k      the server closes its connection
  * Whatever the script, every client must be freed once all have left. */
 #include "base/log.h"
-#include "proxy/proxy.h"
+#include "relay/proxy.h"
 #include "wire/build.h"
 #include "wire/reader.h"
 

@@ -1,5 +1,6 @@
-#include "proxy/rewrite/variant.h"
-#include "proxy/worker.h"
+#include "pool/worker.h"
+#include "rewrite/rewrite.h"
+#include "rewrite/variant.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -42,7 +43,7 @@ static int set_up(void **unused)
 static int tear_down(void **unused)
 {
 	(void)unused;
-	rewrite_shape_release(shape.rewrite);
+	rewrite_shape_free(&shape);
 	return 0;
 }
 

@@ -1,4 +1,4 @@
-#include "proxy/rewrite/watch.h"
+#include "rewrite/watch.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,0 +1,25 @@
+/* request.h: one CancelRequest on its way from the worker of its sender to the worker that forwards it, and back.
+ * Ownership: the forwarding worker has a request from its arrival until request_finish. */
+#pragma once
+
+#include "cancel/keys.h"
+#include "net/loop.h"
+
+enum { CANCEL_QUEUE_MAX = 1024 }; /* requests that may wait for one server or peer */
+
+struct cancel_request {
+	struct cancel_key key;
+	usec_t deadline;  /* 0 for none */
+	struct list link; /* for the forwarding worker */
+};
+
+/* Has the sender closed, for this reason, which is a constant text. */
+void request_finish(struct cancel_request *request, const char *reason);
+
+/* In forward.c. With a NULL request, the cancel is the pooler's own. */
+void forward_to_server(struct server *server, struct cancel_request *request);
+
+/* In peers.c. All forwarding to peers is done by one worker, which makes each pool_size exact without a lock. */
+enum { PEERING_WORKER = 0 };
+void forward_to_peer(struct cancel_request *request);
+void peers_stop(void);

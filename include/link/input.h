@@ -1,0 +1,66 @@
+/* input.h: takes a client's messages off its input, and times the queries and transactions that they begin.
+ * Threads: the client's worker. */
+#pragma once
+
+#include "link/server.h"
+#include "query/lookahead.h"
+
+static inline void client_note_input(struct client *client)
+{
+	client->request_time = worker_now();
+}
+
+static inline enum lookahead_verdict client_look_ahead(const struct client *client, struct lookahead *ahead)
+{
+	return lookahead_read(ahead, buf_bytes(&client->conn.in), buf_len(&client->conn.in));
+}
+
+/* Records what the Query, Parse or Bind at the front of the input is. */
+static inline void client_note_statement(struct client *client, struct shape *shape, bool reads_clock)
+{
+	shape_assign(&client->statement, shape);
+	client->front = (struct front_message){true, reads_clock};
+}
+
+/* Takes n bytes off the input as dealt with, and counts them as traffic. */
+static inline void client_consume(struct client *client, size_t n)
+{
+	buf_consume(&client->conn.in, n);
+	client->front = (struct front_message){0};
+	counter_add(&client->shard->traffic.received, n);
+}
+
+/* Streams the message at the front of the input, from byte `skip` on, to the server. Pointers into the input end
+ * here. */
+void request_pass(struct client *client, const struct message *message, size_t skip);
+/* Discards that message instead. Returns true. */
+bool request_drop(struct client *client, const struct message *message);
+/* Goes on with a message that had not all arrived when it was passed or dropped. */
+void request_pass_rest(struct client *client);
+
+/* A request needs an answer. Does nothing while one is queued or running. */
+static inline void client_begin_query(struct client *client)
+{
+	if (!client->query_start)
+		client->query_start = worker_now();
+	if (!client->xact_start)
+		client->xact_start = client->query_start;
+}
+
+/* Counts a ReadyForQuery with this status. With `more`, the client's next query is already running. */
+void client_end_query(struct client *client, uint8_t status, bool more);
+/* Its server owes it nothing. Stops the clocks that no unread request keeps going. */
+void client_note_rest(struct client *client, uint8_t status);
+/* How long its latest checkout was queued, once. */
+usec_t client_take_wait(struct client *client);
+
+/* These are for a client none of whose requests is on a server. */
+/* Sends ReadyForQuery, as for a Sync. */
+void client_answer_sync(struct client *client);
+/* Fails a request. Unless it `stands_alone`, what follows is dropped up to the Sync. */
+void client_answer_error(struct client *client, bool stands_alone, const char *sqlstate, const char *text);
+void client_answer_canceled(struct client *client, bool stands_alone);
+/* Its next request is to fail as cancelled. */
+void client_note_cancel(struct client *client);
+/* Tells it, once for each wait, that it is queued. */
+void client_notify_queued(struct client *client);

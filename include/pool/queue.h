@@ -1,0 +1,37 @@
+/* queue.h: the waiters of one shard, and the order in which they are served.
+ * Threads:   the shard's worker.
+ * Ownership: a queue only links waiters, which must leave it before they are freed. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/list.h"
+
+struct pooled;
+struct shard;
+struct waiter;
+
+struct waiter_ops {
+	/* These two are called from the loop, with the waiter already out of the queue. */
+	void (*granted)(struct waiter *waiter, struct pooled *pooled);
+	void (*refused)(struct waiter *waiter, const char *sqlstate, const char *message);
+	/* Optional: whether an idle connection would serve it with no preparation. */
+	bool (*suits)(const struct waiter *waiter, const struct pooled *pooled);
+};
+
+struct waiter {
+	struct list link; /* list_init it */
+	const struct waiter_ops *ops;
+	usec_t since;
+	bool dedicated; /* needs a connection opened for it alone, as a replication client does */
+};
+
+/* Queues the waiter, which is served later in this pass at the earliest. */
+void shard_enqueue(struct shard *shard, struct waiter *waiter);
+/* Takes a waiter out of the queue. Harmless if it is not in it. */
+void shard_leave(struct shard *shard, struct waiter *waiter);
+/* The waiter that came first, or NULL. Dedicated waiters come after the others. */
+struct waiter *shard_first_waiter(const struct shard *shard);
+/* The waiter that the next idle connection goes to, or NULL. */
+struct waiter *shard_next_waiter(struct shard *shard);
+/* Refuses the waiters that came from `from` to `until`. */
+void shard_refuse(struct shard *shard, usec_t from, usec_t until, const char *sqlstate, const char *message);

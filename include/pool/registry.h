@@ -1,0 +1,105 @@
+/* registry.h: the databases, users and pools in use, and the limits that all workers share.
+ * Threads: any. One mutex guards the tables and the reserving of slots; no query ever takes it.
+ * Lifetime: only the control thread frees a database or a pool (registry_sweep), once nothing holds it.
+ *           Every database named in the configuration is held. */
+#pragma once
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "pool/credentials.h"
+#include "pool/shard.h"
+
+#define CONSOLE_DATABASE "pgbouncer"
+/* Of the errors that the pooler itself raises. */
+#define SQLSTATE_POOLER "08P01"
+
+struct database {
+	UT_hash_handle hh;
+	struct list pools; /* struct pool, by `in_database`; locked */
+	uint64_t id;       /* never reused */
+	int holds;         /* locked */
+	usec_t last_used;  /* locked */
+	bool is_console;
+	atomic_bool automatic; /* made from the `*` entry */
+	atomic_bool paused, disabled;
+	_Atomic uint32_t generation; /* add 1, then proxy_review, to retire all its present servers */
+	_Atomic int servers, clients;
+	/* Each feature's private state. */
+	struct database_rewrite *rewrite;
+	char name[];
+};
+
+struct user {
+	UT_hash_handle hh;
+	int holds; /* locked */
+	_Atomic int servers, clients;
+	char name[];
+};
+
+/* Why the pool's latest server login failed. */
+struct login_failure {
+	usec_t at, retry_at;
+	uint32_t generation; /* the database's; the failure says nothing about a later one */
+	bool from_server;
+	char sqlstate[6];
+	char message[256];
+};
+
+/* The servers of one database and one server-side user. */
+struct pool {
+	UT_hash_handle hh;
+	struct pool_key {
+		struct database *database;
+		struct user *user;
+	} key;
+	struct database *database; /* outlasts its pools */
+	struct user *user;         /* held */
+	struct list in_database;
+	uint64_t id; /* never reused */
+	_Atomic int holds;
+	_Atomic int servers;       /* slots in use: from before connect() until the backend has gone */
+	_Atomic int working;       /* servers that have logged in and are not closing */
+	atomic_bool ever_worked;   /* a pool that never did is dropped as soon as it is unused */
+	_Atomic uint32_t failures; /* failed logins since the last that succeeded */
+
+	pthread_mutex_t lock; /* guards the next four; only that of query/params.c may be taken under it */
+	struct login_failure failure;
+	struct pool_credentials credentials;
+	struct host_memory *dial;     /* private to src/dial */
+	struct pool_session *session; /* private to src/session */
+
+	_Alignas(64) _Atomic uint64_t wanting; /* bit n: the shard of worker n has waiters */
+	struct shard shards[];                 /* one per worker */
+};
+
+/* Each finds or creates, and returns a held object, or NULL without memory. */
+struct database *database_get(const char *name, bool automatic);
+struct user *user_get(const char *name);
+struct pool *pool_get(struct database *database, struct user *user);
+/* These accept NULL. */
+void database_drop(struct database *database);
+void user_drop(struct user *user);
+void pool_drop(struct pool *pool);
+
+static inline struct pool *pool_hold(struct pool *pool)
+{
+	atomic_fetch_add(&pool->holds, 1);
+	return pool;
+}
+
+/* Adds 1 unless that would pass `limit` (0: no limit). For the `clients` counts. */
+bool count_reserve(_Atomic int *count, int limit);
+
+/* These visit with the registry locked, so be brief and call nothing above. A database's visitor may walk `pools`. */
+void registry_each_database(void (*visit)(struct database *database, void *arg), void *arg);
+void registry_each_user(void (*visit)(struct user *user, void *arg), void *arg);
+
+/* Control thread: frees what has been unused for long enough, or with `all`, everything. */
+void registry_sweep(const struct config *config, bool all);
+
+/* For the slot accounting in pool/slots.h. */
+void registry_lock(void);
+void registry_unlock(void);
+/* The first of all pools; the rest follow by hh.next. */
+struct pool *registry_pools_locked(void);

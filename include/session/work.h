@@ -1,0 +1,118 @@
+/* work.h: between the files of src/session. Threads: the worker of the client and the server.
+ *
+ * 1. While a client is attached, the server is the truth. Its ParameterStatus messages are followed at once.
+ * 2. For settings that it does not report, the text only nominates candidates. The server is asked for their values
+ *    when the transaction has ended, so SET LOCAL, savepoints, rollbacks and errors need no model here.
+ * 3. Pins are suspected from the text, and confirmed and lifted in the same way.
+ * 4. A server whose settings are not known exactly is tainted, and is wiped before its next use. */
+#pragma once
+
+#include "link/link.h"
+#include "link/send.h"
+#include "session/session.h"
+#include "session/state.h"
+#include "sql/effects.h"
+
+#define APPLICATION_NAME "application_name"
+
+enum { CANDIDATES_MAX = 1024 };
+
+enum candidate_kind {
+	CANDIDATE_LOCAL,    /* back at its value when the transaction ends */
+	CANDIDATE_SET,      /* named by a SET, which would have failed without the right to it */
+	CANDIDATE_RESET,    /* the last thing done to it was a RESET */
+	CANDIDATE_POSSIBLE, /* may be untouched */
+};
+
+struct candidate {
+	UT_hash_handle hh;
+	enum candidate_kind kind;
+	bool forced; /* to be asked for even though it is reported */
+	char name[];
+};
+
+/* A portal whose statement acts when it is executed. */
+struct bound_portal {
+	UT_hash_handle hh;
+	const char *text;
+	char name[];
+};
+
+struct session_work {
+	struct candidate *candidates;
+	struct bound_portal *portals;
+	const struct params *params_before, *reported_before;
+	uint16_t suspected; /* the SQL_EFFECTS_HELD to ask about */
+	uint8_t failed_probes;
+	bool builtin;  /* any setting in pg_settings may have changed */
+	bool computed; /* so may one that cannot be named */
+	bool lost;     /* the settings could not be read or kept */
+	bool wiped;    /* RESET ALL came after any such change */
+	bool unsure;   /* something failed or was rolled back */
+	bool doubt;    /* a Parse may not be read as `params` says */
+	bool barrier;  /* the next request must wait for the replies so far */
+};
+
+static inline enum session_state session_mode(const struct server *server)
+{
+	return server->shard->settings.session_state;
+}
+
+#define session_count(name) atomic_fetch_add_explicit(&session_counters.name, 1, memory_order_relaxed)
+
+/* work.c */
+/* The server's work, begun if need be; NULL without memory. */
+struct session_work *work_begin(struct server *server);
+void work_end(struct server *server);
+struct candidate *work_find(const struct session_work *work, const char *name);
+/* NULL, with the work marked as lost, if there is no room. */
+struct candidate *work_nominate(struct session_work *work, const char *name, enum candidate_kind kind);
+/* Records what a portal is bound to, or with a NULL text that it is of no interest. False without memory. */
+bool work_bind(struct session_work *work, const char *portal, const char *text);
+void work_see_reply(struct session_work *work, const struct message *message);
+void session_out_of_memory(struct server *server);
+
+/* reported.c */
+/* Whether every set has this setting, so that a client keeps the value it was greeted with on any server. */
+bool setting_is_fixed(const char *name);
+/* Whether PgBouncer would make it follow its client. */
+bool setting_is_tracked(const char *name);
+void setting_fold(char folded[SQL_SETTING_NAME_SIZE], const char *name);
+/* Gives the reported settings of `set` the spelling that the server reports. */
+bool params_respell(const struct params **set, const struct params *reported);
+/* Gives the settings in `reported` the values that `set` has for them. */
+bool params_report(const struct params **reported, const struct params *set);
+/* Makes server->session.params what it is when no setting has been changed. */
+void server_forget_settings(struct server *server);
+/* These send ParameterStatus where the client knows otherwise. */
+void client_tell(struct client *client, const struct params *reported);
+bool client_tell_name(struct client *client, const char *name);
+const char *client_login_name(const struct client *client);
+void copy_name(char to[APPLICATION_NAME_SIZE], const char *name);
+
+/* greeting.c */
+void forget_defaults(struct pool_session *defaults);
+void pool_learn(struct server *server);
+void pool_learn_spelling(struct pool *pool, const struct params *given, const struct params *spelt);
+/* Completes a login from the linked server. As session_attach. */
+bool client_adopt(struct client *client);
+
+/* attach.c */
+extern const char WIPE_SQL[];
+/* Gives the linked server the client's settings, and blocks the client meanwhile. */
+void client_restore(struct client *client);
+
+/* reset.c */
+struct splice;
+/* Adds what must follow a RESET or DISCARD ALL that is about to run. */
+void reset_plan(struct splice *splice, const struct client *client, const struct sql_effect *effect);
+
+/* probe.c */
+/* Asks the server about its work and calls work_settle. False if there is nothing to ask. */
+bool probe_start(struct server *server);
+
+/* release.c */
+/* Has the server, whose work is begun, asked whether its pin is still needed. */
+void server_doubt_pin(struct server *server);
+/* `held` is what the server has of the work's `suspected`. */
+void work_settle(struct server *server, uint16_t held);

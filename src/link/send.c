@@ -1,0 +1,202 @@
+#include "link/send.h"
+
+#include "link/input.h"
+#include "wire/build.h"
+#include "wire/statement.h"
+
+static const char HIDDEN_NAME[] = "pgtally_session";
+
+static struct owed *expect(struct server *server, uint8_t request, struct errand *errand)
+{
+	/* Takes what the caller writes to an entry that could not be made. What it holds is given up at the next. */
+	static _Thread_local struct owed lost;
+	struct owed *owed = server_is_open(server) ? exchange_push(&server->exchange, request) : NULL;
+
+	server->unnamed_changes += request == 'Q';
+	if (owed) {
+		owed->errand = errand;
+		owed->sent = worker_now();
+		return owed;
+	}
+	if (server_is_open(server))
+		server_output(server)->failed = true;
+	statement_drop(lost.statement);
+	lost = (struct owed){.request = request, .flags = OWED_SKIPPED, .errand = errand};
+	if (errand && errand->finished)
+		errand->finished(errand, server, &lost);
+	lost.request = 0;
+	return &lost;
+}
+
+static void log_errors(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
+{
+	const char *text = message->type == 'E' ? error_field(message_body(message), 'M') : NULL;
+
+	(void)errand, (void)owed;
+	if (text)
+		server_log(server, LEVEL_WARNING, "error in the pooler's own query: %s", text);
+}
+
+struct errand errand_ignored, errand_logged = {.reply = log_errors};
+
+static struct owed *expect_own(struct server *server, uint8_t request, struct errand *errand)
+{
+	struct owed *owed = expect(server, request, errand);
+
+	if (!errand)
+		owed->flags |= OWED_QUIET;
+	return owed;
+}
+
+struct owed *send_query(struct server *server, const char *sql, struct errand *errand)
+{
+	build_text(server_output(server), 'Q', sql);
+	return expect_own(server, 'Q', errand);
+}
+
+static void begin_parse(struct server *server, const char *name, size_t body_len)
+{
+	struct buf *out = server_output(server);
+
+	put_u8(out, 'P');
+	put_u32(out, (uint32_t)(sizeof(uint32_t) + strlen(name) + 1 + body_len));
+	put_string(out, name);
+	server->unnamed_changes += !*name;
+}
+
+struct owed *send_parse(struct server *server, const char *name, const void *body, size_t len, struct errand *errand)
+{
+	begin_parse(server, name, len);
+	conn_write(&server->conn, body, len);
+	return expect_own(server, 'P', errand);
+}
+
+struct owed *send_parse_text(struct server *server, const char *name, const char *sql, size_t len,
+                             struct errand *errand)
+{
+	static const uint8_t end_and_no_types[3];
+
+	begin_parse(server, name, len + sizeof end_and_no_types);
+	buf_add(server_output(server), sql, len);
+	buf_add(server_output(server), end_and_no_types, sizeof end_and_no_types);
+	return expect_own(server, 'P', errand);
+}
+
+struct owed *send_bind(struct server *server, const char *portal, const char *name, struct bind_arguments arguments,
+                       struct errand *errand)
+{
+	static const uint8_t three_empty_lists[3 * sizeof(uint16_t)];
+	struct buf *out = server_output(server);
+	size_t mark = message_begin(out, 'B');
+
+	put_string(out, portal);
+	put_string(out, name);
+	if (!arguments.head.left)
+		buf_add(out, three_empty_lists, sizeof three_empty_lists);
+	buf_add(out, arguments.head.pos, arguments.head.left);
+	buf_add(out, arguments.tail.pos, arguments.tail.left);
+	message_end(out, mark);
+	return expect_own(server, 'B', errand);
+}
+
+struct owed *send_execute(struct server *server, const char *portal, struct errand *errand)
+{
+	struct buf *out = server_output(server);
+	size_t mark = message_begin(out, 'E');
+
+	put_string(out, portal);
+	put_u32(out, 0);
+	message_end(out, mark);
+	return expect_own(server, 'E', errand);
+}
+
+struct owed *send_describe(struct server *server, uint8_t kind, const char *name, struct errand *errand)
+{
+	build_target(server_output(server), 'D', kind, name);
+	return expect_own(server, 'D', errand);
+}
+
+struct owed *send_close(struct server *server, uint8_t kind, const char *name, struct errand *errand)
+{
+	build_target(server_output(server), 'C', kind, name);
+	server->unnamed_changes += kind == 'S' && !*name;
+	return expect_own(server, 'C', errand);
+}
+
+struct owed *send_sync(struct server *server, struct errand *errand)
+{
+	build_empty(server_output(server), 'S');
+	return expect_own(server, 'S', errand);
+}
+
+void send_flush(struct server *server)
+{
+	build_empty(server_output(server), 'H');
+}
+
+void send_hidden(struct server *server, const char *sql, size_t len, struct errand *errand)
+{
+	/* An earlier one that failed has left its statement behind. */
+	send_close(server, 'S', HIDDEN_NAME, errand);
+	send_parse_text(server, HIDDEN_NAME, sql, len, errand);
+	send_bind(server, HIDDEN_NAME, HIDDEN_NAME, (struct bind_arguments){0}, errand);
+	send_execute(server, HIDDEN_NAME, errand);
+	send_close(server, 'P', HIDDEN_NAME, errand);
+	send_close(server, 'S', HIDDEN_NAME, errand);
+}
+
+struct owed *request_expect(struct client *client, const struct request *request)
+{
+	struct owed *owed = expect(client->server, request->message.type, NULL);
+
+	owed->bytes = request->message.size;
+	if (owed->request)
+		link_events->request_sent(client, owed, request);
+	return owed;
+}
+
+struct refusal {
+	struct errand errand;
+	struct buf error;
+};
+
+static void refusal_reply(struct errand *errand, struct server *server, struct owed *owed,
+                          const struct message *message)
+{
+	const struct buf *error = &container_of(errand, struct refusal, errand)->error;
+	struct message own = {buf_bytes(error), buf_len(error), buf_len(error), 'E'};
+
+	errand_relay(server, owed, message->type == 'E' ? &own : message);
+}
+
+static void refusal_finished(struct errand *errand, struct server *server, const struct owed *owed)
+{
+	struct refusal *refusal = container_of(errand, struct refusal, errand);
+
+	(void)server, (void)owed;
+	buf_free(&refusal->error);
+	free(refusal);
+}
+
+void request_refuse(struct client *client, const struct request *request, const char *sqlstate, const char *text)
+{
+	/* A syntax error, which is raised in any transaction state and tells the server's log who raised it. */
+	static const char sql[] = "statement refused by pgtally";
+	struct refusal *refusal = calloc(1, sizeof *refusal);
+	bool stands_alone = request_stands_alone(request);
+
+	if (refusal)
+		build_error(&refusal->error, "ERROR", sqlstate, text);
+	request_drop(client, &request->message);
+	if (!refusal || refusal->error.failed) {
+		if (refusal)
+			refusal_finished(&refusal->errand, NULL, NULL);
+		server_output(client->server)->failed = true;
+		return;
+	}
+	refusal->errand = (struct errand){.reply = refusal_reply, .finished = refusal_finished};
+	if (stands_alone)
+		send_query(client->server, sql, &refusal->errand);
+	else
+		send_parse_text(client->server, STATEMENT_PREFIX, sql, sizeof sql - 1, &refusal->errand);
+}

@@ -1,0 +1,262 @@
+#include "pool/shard.h"
+
+#include "pool/balance.h"
+#include "pool/growth.h"
+#include "pool/registry.h"
+#include "pool/slots.h"
+#include "pool/workers.h"
+#include "query/shape.h"
+
+/* How far down the idle stack a server with the right settings is looked for. */
+enum { MATCH_DEPTH = 8 };
+/* How long a check counts for, where server_check_delay is shorter. */
+#define CHECK_VALID USEC_PER_SEC
+
+bool shard_paused(const struct shard *shard)
+{
+	return proxy_state.paused || shard->pool->database->paused || shard->removed || shard->worker->closing;
+}
+
+struct shape *shard_shapes(struct shard *shard)
+{
+	if (!shard->shapes)
+		shard->shapes = shape_new_root(shard->pool->database->name, shard->pool->user->name);
+	return shard->shapes;
+}
+
+void shard_add(struct shard *shard, struct pooled *pooled)
+{
+	list_init(&pooled->idle_node);
+	list_append(&shard->servers, &pooled->node);
+	shard->shown.servers = ++shard->server_count;
+}
+
+void shard_receive(struct shard *shard, struct pooled *pooled)
+{
+	shard->shown.arriving--;
+	shard_add(shard, pooled);
+	shard_schedule(shard);
+}
+
+void shard_remove(struct shard *shard, struct pooled *pooled)
+{
+	list_remove(&pooled->node);
+	shard->shown.servers = --shard->server_count;
+}
+
+void shard_close(struct shard *shard, struct pooled *pooled)
+{
+	shard_remove(shard, pooled);
+	slots_return(shard);
+}
+
+bool pooled_needs_check(const struct pooled *pooled)
+{
+	const struct settings *settings = worker_settings();
+	usec_t idle = worker_now() - pooled->last_used;
+
+	return idle >= settings->server_check_delay && *settings->server_check_query &&
+	       !(pooled->checked && idle < CHECK_VALID) && (pooled->used || settings->server_check_delay > 0);
+}
+
+void shard_take_idle(struct shard *shard, struct pooled *pooled)
+{
+	list_remove(&pooled->idle_node);
+	atomic_store_explicit(&shard->shown.idle, --shard->idle_count, memory_order_relaxed);
+}
+
+void shard_put_idle(struct shard *shard, struct pooled *pooled)
+{
+	if (worker_settings()->server_round_robin)
+		list_append(&shard->idle, &pooled->idle_node);
+	else
+		list_prepend(&shard->idle, &pooled->idle_node);
+	shard->idle_count++;
+	/* With waiters here, the server is about to be used, and other workers need not learn of it. */
+	if (shard_first_waiter(shard) || shard->evict_for) {
+		shard_schedule(shard);
+	} else if (!shard->shared) {
+		atomic_store_explicit(&shard->shown.idle, shard->idle_count, memory_order_relaxed);
+	} else {
+		atomic_store(&shard->shown.idle, shard->idle_count);
+		if (balance_wanted(shard))
+			shard_schedule(shard);
+	}
+}
+
+static struct pooled *next_idle(const struct shard *shard)
+{
+	return container_of(shard->idle.next, struct pooled, idle_node);
+}
+
+/* NULL if the next idle connection must be checked first. */
+static struct pooled *choose_idle(const struct shard *shard, const struct waiter *waiter)
+{
+	struct pooled *next = next_idle(shard);
+	int depth = 0;
+
+	if (pooled_needs_check(next))
+		return NULL;
+	if (shard->idle_count == 1 || !waiter->ops->suits || worker_settings()->server_round_robin)
+		return next;
+	list_each(node, &shard->idle) {
+		struct pooled *pooled = container_of(node, struct pooled, idle_node);
+
+		if (waiter->ops->suits(waiter, pooled) && (pooled == next || !pooled_needs_check(pooled)))
+			return pooled;
+		if (++depth == MATCH_DEPTH)
+			break;
+	}
+	return next;
+}
+
+static void check_out(struct shard *shard, struct pooled *pooled)
+{
+	shard_take_idle(shard, pooled);
+	pooled->checked = false;
+	pooled->used = true;
+}
+
+struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter)
+{
+	/* A dispatch that is due may owe the idle connections to someone who came earlier. */
+	if (shard->idle_count && !shard->waiter_count && !waiter->dedicated && list_empty(&shard->dispatch.link) &&
+	    !shard_paused(shard)) {
+		struct pooled *pooled = choose_idle(shard, waiter);
+
+		if (pooled) {
+			check_out(shard, pooled);
+			return pooled;
+		}
+	}
+	shard_enqueue(shard, waiter);
+	return NULL;
+}
+
+static void serve_waiters(struct shard *shard)
+{
+	for (int checks = 0; shard->idle_count && shard->waiter_count > checks;) {
+		struct waiter *waiter = shard_next_waiter(shard);
+
+		if (!waiter)
+			return;
+
+		struct pooled *pooled = choose_idle(shard, waiter);
+		if (!pooled) {
+			next_idle(shard)->checked = true;
+			pool_events->check(next_idle(shard));
+			checks++;
+			continue;
+		}
+		check_out(shard, pooled);
+		if (shard->settings.pipeline_depth > 1 && pool_events->share(pooled))
+			continue;
+		shard_leave(shard, waiter);
+		waiter->ops->granted(waiter, pooled);
+	}
+}
+
+static void dispatch(struct task *task)
+{
+	struct shard *shard = container_of(task, struct shard, dispatch);
+
+	shard->dispatching = true;
+	growth_evict(shard);
+	if (!shard_paused(shard)) {
+		if (shard->shared && shard->idle_count && shard->waiter_count)
+			balance_with_older(shard);
+		serve_waiters(shard);
+	}
+	shard->dispatching = false;
+	if (atomic_load_explicit(&shard->shown.idle, memory_order_relaxed) != shard->idle_count)
+		atomic_store(&shard->shown.idle, shard->idle_count);
+	if (shard->shared) {
+		balance_surplus(shard);
+		balance_publish(shard);
+	}
+	grow_for_waiters(shard);
+}
+
+static void remind(struct task *task)
+{
+	shard_schedule(container_of(task, struct shard, reminder));
+}
+
+static void on_wake(struct mail *mail)
+{
+	struct shard *shard = container_of(mail, struct shard, wake);
+	struct pool *pool = shard->pool;
+
+	shard->shown.woken = false;
+	shard_get(pool);
+	list_remove(&shard->dispatch.link);
+	dispatch(&shard->dispatch);
+	pool_drop(pool);
+}
+
+void shard_wake(struct shard *shard)
+{
+	if (atomic_exchange(&shard->shown.woken, true))
+		return;
+	pool_hold(shard->pool);
+	loop_post(&shard->worker->loop, &shard->wake);
+}
+
+void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
+{
+	struct list *lists[] = {&shard->link,    &shard->clients,       &shard->servers,
+	                        &shard->idle,    &shard->waiters,       &shard->dedicated,
+	                        &shard->starved, &shard->dispatch.link, &shard->reminder.link};
+
+	for (size_t i = 0; i < lengthof(lists); i++)
+		list_init(lists[i]);
+	shard->pool = pool;
+	shard->worker = worker;
+	shard->shared = proxy_worker_count() > 1;
+	shard->dispatch.run = dispatch;
+	shard->reminder.run = remind;
+	shard->wake.run = on_wake;
+}
+
+void shard_configure(struct shard *shard)
+{
+	const struct config *config = shard->worker->config;
+	const struct pool *pool = shard->pool;
+
+	if (shard->config == config->generation + 1)
+		return;
+	shard->config = config->generation + 1;
+
+	const struct config_database *entry = config_find_database(config, pool->database->name);
+	config_resolve(config, pool->database->name, pool->user->name, &shard->settings);
+	if (pool->database->is_console) {
+		shard->settings.pool_mode = POOL_STATEMENT;
+		shard->settings.min_pool_size = 0;
+	}
+	shard->removed = !entry && !pool->database->is_console;
+	shard->kept_warm = shard->worker->index == 0 && entry && !config_database_is_fallback(entry) && entry->user &&
+	                   strcmp(entry->user, pool->user->name) == 0;
+	shard->idle_timeouts = config->settings.client_idle_timeout > 0;
+	for (const struct config_user *user = config->users; user && !shard->idle_timeouts; user = user->hh.next)
+		shard->idle_timeouts = user->own.client_idle_timeout > 0;
+}
+
+struct shard *shard_get(struct pool *pool)
+{
+	struct shard *shard = &pool->shards[this_worker->index];
+
+	if (list_empty(&shard->link)) {
+		list_append(&this_worker->shards, &shard->link);
+		shard_configure(shard);
+	}
+	return shard;
+}
+
+void shard_retire(struct shard *shard)
+{
+	slots_stop_waiting(shard);
+	list_remove(&shard->dispatch.link);
+	list_remove(&shard->reminder.link);
+	list_remove(&shard->link);
+	shape_assign(&shard->shapes, NULL);
+}

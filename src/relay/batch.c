@@ -1,0 +1,273 @@
+#include "relay/batch.h"
+
+#include "link/input.h"
+#include "link/link.h"
+#include "pool/growth.h"
+#include "pool/workers.h"
+#include "prepared/prepared.h"
+#include "query/history.h"
+#include "relay/request.h"
+#include "session/session.h"
+#include "tally/tally.h"
+
+enum {
+	REQUEST_MAX = 16 * 1024,
+	GATHER_MIN = 3, /* replies that are worth the system calls for letting them gather */
+	RIDER_OUTPUT_MAX = 16 * 1024 * 1024,
+};
+/* How long a rider that is past RIDER_OUTPUT_MAX may read nothing. */
+#define STUCK_TIME USEC_PER_SEC
+
+struct batch {
+	uint32_t capacity, count, turn;
+	size_t replied; /* bytes from the server in this turn; while its input is handled, those too */
+	size_t unread;  /* while the server is paused: the rider's output, which has been this long since `stuck` */
+	usec_t stuck;
+	struct client *riders[]; /* NULL for one that has left */
+};
+
+/* Whether the request that a queued client waits with may ride. */
+static bool may_ride(const struct client *client, const struct server *server)
+{
+	const struct statement_name *unnamed = client->names.unnamed;
+	struct lookahead ahead;
+
+	if (!client->front.recognised || !shape_batchable(client->statement) || client->canceled || client->waits ||
+	    session_is_watching(client) || (unnamed && unnamed->pending) || !session_matches(server, client) ||
+	    client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT || ahead.size > REQUEST_MAX)
+		return false;
+	if (!ahead.statement)
+		return true;
+	if (!ahead.executes || ahead.describes_statement || ahead.flushes)
+		return false;
+	return *ahead.statement ? !ahead.parses && prepared_is_settled(client, server, ahead.statement) : ahead.parses;
+}
+
+static bool reserve_batch(struct server *server, uint32_t capacity)
+{
+	if (server->batch && server->batch->capacity >= capacity)
+		return true;
+
+	struct batch *batch = realloc(server->batch, sizeof *batch + capacity * sizeof(struct client *));
+	if (!batch)
+		return false;
+	batch->capacity = capacity;
+	server->batch = batch;
+	return true;
+}
+
+/* Sends the client's request. False if the server is no longer in a state to take another's. */
+static bool board(struct server *server, struct client *client)
+{
+	struct batch *batch = server->batch;
+	struct exchange *x = &server->exchange;
+	uint32_t before = x->batch;
+
+	batch->riders[batch->count++] = client;
+	link_join_batch(client, server);
+	while (x->batch == before && request_step(client))
+		continue;
+	if (server->state != SERVER_SHARED)
+		return false;
+	if (x->batch == before || x->unsynced) {
+		server_close(server, NULL, "a batched request was left unfinished");
+		return false;
+	}
+	exchange_at(x, x->count - 1)->flags |= OWED_ENDS_TURN;
+	if (!buf_len(&client->conn.in) && !client->conn.borrowed)
+		buf_free(&client->conn.in);
+	return true;
+}
+
+/* Called when the turn has come to a new rider. */
+static void begin_turn(struct server *server)
+{
+	struct batch *batch = server->batch;
+	uint32_t alive = batch->turn;
+
+	while (alive < batch->count && !batch->riders[alive])
+		alive++;
+	link_give_turn(server, batch->riders[batch->turn]);
+	if (alive == batch->count) {
+		server_close(server, NULL, "client disconnect while server was not ready");
+	} else if (batch->turn == batch->count - 1) {
+		struct client *last = batch->riders[alive];
+
+		link_end_batch(server, last);
+		if (buf_len(&last->conn.in) && !client_is_blocked(last))
+			conn_schedule(&last->conn);
+	}
+}
+
+bool batch_start(struct pooled *pooled)
+{
+	struct server *server = server_of_pooled(pooled);
+	struct shard *shard = server->shard;
+	/* The waiters are spread over the servers that are idle, and a pool that can still grow does so first. */
+	int wanted = (shard->waiter_count + shard->idle_count) / (shard->idle_count + 1);
+	uint32_t depth = (uint32_t)(wanted < shard->settings.pipeline_depth ? wanted : shard->settings.pipeline_depth);
+
+	if (depth < 2 || shard->settings.pool_mode == POOL_SESSION || !growth_exhausted(shard) ||
+	    proxy_state.suspended || !reserve_batch(server, depth))
+		return false;
+
+	struct batch *batch = server->batch;
+	batch->count = batch->turn = 0;
+	batch->replied = 0;
+	while (batch->count < depth && shard->waiter_count) {
+		struct client *client = client_of_waiter(shard_next_waiter(shard));
+
+		if (!client || !may_ride(client, server))
+			break;
+		if (!batch->count)
+			server_take(pooled);
+		if (!board(server, client))
+			return true;
+	}
+	if (!batch->count)
+		return false;
+	if (batch->count > 1) {
+		counter_add(&shard->worker->batches, 1);
+		counter_add(&shard->worker->batched_queries, batch->count);
+	}
+	begin_turn(server);
+	return true;
+}
+
+static void alight(struct server *server, uint32_t place)
+{
+	struct client *rider = server->batch->riders[place];
+
+	server->batch->riders[place] = NULL;
+	client_unlink(rider);
+}
+
+void batch_next(struct server *server)
+{
+	struct batch *batch = server->batch;
+
+	if (server->exchange.status != 'I') {
+		server_close(server, NULL, "a batched query left a transaction open");
+		return;
+	}
+
+	struct client *rider = batch->riders[batch->turn];
+	if (rider) {
+		shape_replied(rider->statement, batch->replied - buf_len(&server->conn.in));
+		client_note_rest(rider, 'I');
+		alight(server, batch->turn);
+	}
+	batch->replied = buf_len(&server->conn.in);
+	batch->turn++;
+	begin_turn(server);
+	if (rider)
+		client_check_shutdown(rider);
+}
+
+void batch_input_begins(struct server *server)
+{
+	server->batch->replied += buf_len(&server->conn.in);
+}
+
+/* The server sends each reply by itself. Waking for each would cost more than the rest of the query does, so they
+ * gather until the last has probably begun. The server is busy until then in any case. */
+void batch_input_ends(struct server *server)
+{
+	struct batch *batch = server->batch;
+	size_t expected = 0, arrived = batch->replied;
+
+	batch->replied -= buf_len(&server->conn.in);
+	if (batch->count - batch->turn < GATHER_MIN || address_is_unix(&server->address)) {
+		conn_gather(&server->conn, 0);
+		return;
+	}
+	for (uint32_t place = batch->turn; place < batch->count - 1; place++)
+		expected += batch->riders[place] ? shape_least_reply(batch->riders[place]->statement) : 0;
+	conn_gather(&server->conn, expected > arrived ? expected - arrived + 1 : 0);
+}
+
+void batch_leave(struct client *rider)
+{
+	struct server *server = rider->server;
+	struct batch *batch = server->batch;
+
+	prepared_abandon_unnamed(rider);
+	for (uint32_t place = batch->turn; place < batch->count; place++) {
+		if (batch->riders[place] == rider)
+			alight(server, place);
+	}
+	if (server->state == SERVER_SHARED)
+		begin_turn(server);
+}
+
+void batch_limit_output(struct client *rider)
+{
+	struct server *server = rider->server;
+
+	if (buf_len(&rider->conn.out) <= RIDER_OUTPUT_MAX)
+		return;
+	conn_pause(&server->conn);
+	server->batch->unread = buf_len(&rider->conn.out);
+	server->batch->stuck = worker_now();
+}
+
+static void review_slow_reader(struct batch *batch, struct client *rider)
+{
+	if (buf_len(&rider->conn.out) != batch->unread) {
+		batch->unread = buf_len(&rider->conn.out);
+		batch->stuck = worker_now();
+	} else if (worker_now() - batch->stuck > STUCK_TIME) {
+		client_fatal(rider, NULL, "client is not reading the result of a batched query");
+	}
+}
+
+/* The pooler's own requests, which have no shape, may come before a rider's. */
+static struct shape *running_shape(const struct exchange *x)
+{
+	for (uint32_t i = 0; i < x->count; i++) {
+		const struct owed *owed = exchange_at(x, i);
+
+		if (owed->shape || owed->flags & OWED_ENDS_TURN)
+			return owed->shape;
+	}
+	return NULL;
+}
+
+void batch_fail(struct server *server, const char *error)
+{
+	struct batch *batch = server->batch;
+	struct client *first = server->client;
+
+	for (uint32_t place = batch->turn, next = 0; place < batch->count; place++) {
+		link_give_turn(server, batch->riders[place]);
+		next = tally_abandon_turn(server, next);
+	}
+	link_give_turn(server, first);
+	for (uint32_t place = batch->turn; place < batch->count; place++) {
+		struct client *rider = batch->riders[place];
+
+		if (rider && rider == server->client && server->said_fatal)
+			client_close(rider, "%s", error);
+		else if (rider)
+			client_fatal(rider, NULL, "%s", error);
+	}
+}
+
+void batch_review(struct server *server, void (*review)(struct client *rider))
+{
+	struct batch *batch = server->batch;
+
+	if (worker_now() - server->shared_at > SHAPE_STALL && worker_now() - tally_last_end(server) > SHAPE_STALL)
+		shape_stalled(running_shape(&server->exchange));
+	if (server->conn.paused && server->client)
+		review_slow_reader(batch, server->client);
+	for (uint32_t place = batch->turn; server->state == SERVER_SHARED && place < batch->count; place++) {
+		if (batch->riders[place])
+			review(batch->riders[place]);
+	}
+}
+
+void batch_free(struct server *server)
+{
+	free(server->batch);
+}

@@ -1,0 +1,103 @@
+#include "relay/release.h"
+
+#include "console/console.h"
+#include "link/input.h"
+#include "link/link.h"
+#include "link/send.h"
+#include "relay/batch.h"
+#include "rewrite/rewrite.h"
+#include "session/session.h"
+#include "wire/statement.h"
+
+/* Finds out whether a failed COPY has left Syncs to be answered; see wire/exchange.h. */
+static void send_fence(struct server *server)
+{
+	send_close(server, 'S', STATEMENT_PREFIX, &errand_ignored);
+	send_sync(server, &errand_ignored);
+}
+
+/* Whether the greeting or the request that the server was taken for has yet to reach it. */
+static bool is_about_to_attach(const struct client *client)
+{
+	return client->link == LINK_TAKEN && client->query_start &&
+	       (client->state == CLIENT_GREETING || buf_len(&client->conn.in));
+}
+
+static bool is_mid_message(const struct client *client)
+{
+	return client->passing && !client->dropping;
+}
+
+static void settle_client(struct server *server, struct client *client)
+{
+	const struct exchange *x = &server->exchange;
+
+	if (client->waits & WAIT_REPLIES)
+		client_resume(client, WAIT_REPLIES);
+	if (is_mid_message(client) || is_about_to_attach(client) || x->unsynced)
+		return;
+	if (x->spare) {
+		send_fence(server);
+		return;
+	}
+	client_note_rest(client, x->status);
+	if (x->status != 'I' || client->replication)
+		return;
+	if (client_is_attached(client) && client->shard->settings.pool_mode == POOL_SESSION) {
+		if (worker_settings()->server_fast_close && server_close_needed(server))
+			server_close(server, "database configuration changed", "database configuration changed");
+	} else if (!client_is_attached(client) || session_release(client)) {
+		client_release_server(client);
+	}
+	if (client->answered)
+		client_check_shutdown(client);
+}
+
+void server_settle(struct server *server)
+{
+	if (server->exchange.count || server->passing)
+		return;
+	if (server->state == SERVER_TESTED)
+		server_release(server);
+	else if (server->client && server->state == SERVER_ACTIVE)
+		settle_client(server, server->client);
+}
+
+static bool leaves_server_at_rest(const struct client *client)
+{
+	const struct server *server = client->server;
+
+	return server->state == SERVER_ACTIVE && !client->replication && !is_mid_message(client) &&
+	       (exchange_idle(&server->exchange) || (this_worker->rewrites && rewrite_only_proving(server)));
+}
+
+void client_withdraw(struct client *client)
+{
+	if (!client->server)
+		client_leave_queue(client);
+	else if (client->link == LINK_BATCHED)
+		batch_leave(client);
+	else if (leaves_server_at_rest(client) && session_abandon(client))
+		client_release_server(client);
+	else
+		client_abandon_server(client);
+}
+
+struct server *client_interrupt(struct client *client)
+{
+	if (client->is_console)
+		console_cancel(client);
+	if (client->is_console || client->state != CLIENT_READY || !client->query_start)
+		return NULL;
+	if (client->link == LINK_ATTACHED)
+		return client->server;
+	if (client->link != LINK_BATCHED) {
+		client_leave_queue(client);
+		client_note_cancel(client);
+	} else if (!client->answered) {
+		/* Once part of the reply has come, the query is as good as done. */
+		batch_leave(client);
+		client_answer_canceled(client, true);
+	}
+	return NULL;
+}

@@ -1,0 +1,297 @@
+#include "relay/request.h"
+
+#include "cancel/cancel.h"
+#include "console/console.h"
+#include "link/input.h"
+#include "link/link.h"
+#include "link/send.h"
+#include "pool/workers.h"
+#include "prepared/prepared.h"
+#include "query/portals.h"
+#include "relay/recognise.h"
+#include "relay/release.h"
+#include "rewrite/rewrite.h"
+#include "session/session.h"
+
+enum {
+	/* PostgreSQL's own limits, for messages that carry data and for the rest. */
+	LARGE_MESSAGE_MAX = 0x3ffffffe,
+	SMALL_MESSAGE_MAX = 10000,
+	/* A Bind above this size is streamed. */
+	BIND_WHOLE_MAX = 64 * 1024,
+	/* A client that cannot go on is still read up to here, so that its leaving is noticed. */
+	HELD_INPUT_MAX = 64 * 1024,
+	OWED_MAX = 64 * 1024,
+};
+
+/* 0 for a type that a logged-in client cannot send. */
+static size_t size_limit(uint8_t type)
+{
+	switch (type) {
+	case 'Q':
+	case 'P':
+	case 'B':
+	case 'F':
+	case 'd':
+		return LARGE_MESSAGE_MAX;
+	case 'D':
+	case 'E':
+	case 'C':
+	case 'S':
+	case 'H':
+	case 'X':
+	case 'c':
+	case 'f':
+		return SMALL_MESSAGE_MAX;
+	default:
+		return 0;
+	}
+}
+
+static bool may_stream(const struct message *message)
+{
+	return message->type == 'd' || message->type == 'F' ||
+	       (message->type == 'B' && message->present > BIND_WHOLE_MAX);
+}
+
+/* Finds the next message. False if more of it is needed, or the client was closed for it. */
+static bool next_request(struct client *client, struct request *request)
+{
+	const struct buf *in = &client->conn.in;
+	const struct message *message = &request->message;
+	enum framing framing = message_frame(&request->message, buf_bytes(in), buf_len(in),
+	                                     (uint32_t)worker_settings()->max_packet_size);
+
+	if (framing == FRAME_NO_HEADER)
+		return false;
+
+	size_t limit = size_limit(message->type);
+	if (!limit)
+		client_fatal(client, NULL, "invalid frontend message type %d", message->type);
+	else if (framing == FRAME_BAD_LENGTH || message->size - 1 > limit)
+		client_fatal(client, NULL, "bad packet header: invalid length %d for message type '%c'",
+		             (int32_t)(message->size - 1), message->type);
+	else if (framing == FRAME_PARTIAL && !may_stream(message))
+		return false;
+	else if (!request_parse(request))
+		client_fatal(client, NULL, "invalid format of message type '%c'", message->type);
+	return client->state != CLIENT_CLOSED;
+}
+
+static bool send_on(struct client *client, struct request *request)
+{
+	const struct message *message = &request->message;
+
+	if (message->type == 'P' || request_uses_statement(request)) {
+		request->context_known = session_parse_context(client, &request->context);
+		return prepared_request(client, request) != REQUEST_WAIT;
+	}
+	if (message->type == 'C')
+		names_bind(&client->names, request->name, NULL);
+
+	struct owed *owed = request_expect(client, request);
+	if (message->type == 'Q' && client->names.unnamed)
+		prepared_on_query(client, owed);
+	request_pass(client, message, 0);
+	return true;
+}
+
+static bool may_be_rewritten(const struct client *client, const struct request *request)
+{
+	const struct message *message = &request->message;
+
+	return client->shard->settings.auto_prepare != AUTO_PREPARE_OFF && !client->replication &&
+	       message->present == message->size &&
+	       (message->type == 'Q' || ((message->type == 'P' || message->type == 'B') && !*request->name));
+}
+
+/* Shows a linked client's request to each feature that may step in, and sends it. */
+static bool forward(struct client *client, struct request *request)
+{
+	const struct message *message = &request->message;
+	bool has_text = message->type == 'Q' || message->type == 'P';
+	bool has_effects = request->shape ? request->shape->effects : has_text && recognise_reads_text(client);
+	bool drops_statements =
+		(message->type == 'Q' || message->type == 'E') && shape_drops_statements(request->shape);
+	enum verdict verdict = REQUEST_FORWARD;
+
+	if (has_effects && message->type == 'B' && message->present < message->size)
+		return false;
+	if (client->link == LINK_TAKEN) {
+		if (!session_attach(client, request))
+			return false;
+		link_attach(client);
+	}
+	if (has_effects || session_is_watching(client) || (request->name && prepared_has_sql_statements(client)))
+		verdict = session_request(client, request);
+	if (verdict == REQUEST_FORWARD && may_be_rewritten(client, request))
+		verdict = rewrite_request(client, request);
+	if (verdict == REQUEST_WAIT || (verdict == REQUEST_FORWARD && !send_on(client, request)))
+		return false;
+	if (drops_statements)
+		client_await_replies(client);
+	return true;
+}
+
+/* CopyData, CopyDone, CopyFail and Flush get no reply. Where nothing waits for them, the server would ignore them. */
+static bool send_unanswered(struct client *client, const struct message *message)
+{
+	struct server *server = client_is_attached(client) ? client->server : NULL;
+	struct owed *head = server ? exchange_head(&server->exchange) : NULL;
+
+	if (!head && !(server && (message->type == 'H' || client->replication)))
+		return request_drop(client, message);
+	if (head && message->type != 'H')
+		head->bytes += message->size;
+	if ((message->type == 'c' || message->type == 'f') && !exchange_end_copy(&server->exchange))
+		server_output(server)->failed = true;
+	request_pass(client, message, 0);
+	return true;
+}
+
+/* Whether the message comes to nothing, because of an earlier error or a cancel. A Sync with no server ends that. */
+static bool is_void(struct client *client, const struct request *request)
+{
+	uint8_t type = request->message.type;
+
+	if (client_is_attached(client))
+		return exchange_discards(&client->server->exchange) && type != 'S';
+	if (type == 'S')
+		client_answer_sync(client);
+	else if (client->canceled)
+		client_answer_canceled(client, request_stands_alone(request));
+	else
+		return client->discarding;
+	return true;
+}
+
+/* What can be settled about a recognised request before it takes a server. */
+static enum verdict decide(struct client *client, struct request *request)
+{
+	if (request->message.type != 'P' || client->link != LINK_NONE)
+		return REQUEST_FORWARD;
+	request->context_known = session_parse_context(client, &request->context);
+	return prepared_answer_locally(client, request) ? REQUEST_TAKEN : REQUEST_FORWARD;
+}
+
+bool request_step(struct client *client)
+{
+	struct request request = {0};
+	const struct message *message = &request.message;
+
+	if (!next_request(client, &request))
+		return false;
+
+	uint8_t type = message->type;
+	if (type == 'X') {
+		if (!client_await_replies(client))
+			client_close(client, "client close request");
+		return false;
+	}
+	if (type == 'd' || type == 'c' || type == 'f' || type == 'H')
+		return send_unanswered(client, message);
+	if (type == 'Q' && worker_settings()->disable_pqexec) {
+		client_fatal(client, NULL, "PQexec disallowed");
+		return false;
+	}
+	if (is_void(client, &request))
+		return request_drop(client, message);
+	if (type == 'P' && !client->query_start && may_be_rewritten(client, &request) && rewrite_gathers(client))
+		return false;
+	client_begin_query(client);
+	if (!recognise(client, &request))
+		return false;
+
+	enum verdict verdict = decide(client, &request);
+	if (verdict != REQUEST_FORWARD)
+		return verdict == REQUEST_TAKEN && client->state != CLIENT_CLOSED;
+	if (!client->server && !client_acquire(client))
+		return false;
+	if (client->server->exchange.count >= OWED_MAX && client->link != LINK_BATCHED && client_await_replies(client))
+		return false;
+	return forward(client, &request);
+}
+
+static bool held_up(const struct client *client)
+{
+	const struct server *server = client->server;
+
+	if (client->waits || client->link == LINK_BATCHED)
+		return true;
+	if (atomic_load_explicit(&proxy_state.suspended, memory_order_relaxed) && !client->is_console &&
+	    !client->passing)
+		return true;
+	if (server)
+		return conn_congested(&server->conn);
+	return client->link == LINK_QUEUED || client->state == CLIENT_CLOSED || conn_congested(&client->conn);
+}
+
+static void greet(struct client *client)
+{
+	session_greet(client);
+	if (cancel_register(client))
+		client_become_ready(client);
+	else
+		client_fatal(client, NULL, "out of memory");
+}
+
+void request_admitted(struct client *client)
+{
+	if (client->shard->removed)
+		client_fatal(client, NULL, "database removed");
+	else if (client->is_console || (!client->replication && session_can_greet(client)))
+		greet(client);
+}
+
+/* A client whose greeting needs a server gets one as a query would. */
+static void greet_through_server(struct client *client)
+{
+	client_begin_query(client);
+	if (!client->server && !client_acquire(client))
+		return;
+	if (!session_attach(client, NULL) || client_await_replies(client))
+		return;
+	if (client->replication)
+		link_attach(client);
+	greet(client);
+	if (client->link == LINK_TAKEN)
+		client_release_server(client);
+}
+
+void request_input(struct conn *conn)
+{
+	struct client *client = client_of(conn);
+
+	client_note_input(client);
+	if (client->state == CLIENT_GREETING && !held_up(client))
+		greet_through_server(client);
+	while (client->state == CLIENT_READY && buf_len(&conn->in) && !held_up(client)) {
+		if (client->passing)
+			request_pass_rest(client);
+		else if (!(client->is_console ? console_input(client) : request_step(client)))
+			break;
+	}
+	if (client->server && !client->server->exchange.count)
+		server_settle(client->server);
+	if (client->state == CLIENT_CLOSED)
+		return;
+	if (buf_len(&conn->in) >= HELD_INPUT_MAX && held_up(client))
+		conn_pause(conn);
+	else if (conn->paused && !client_is_blocked(client))
+		conn_unpause(conn);
+}
+
+void request_lost(struct conn *conn, const char *why)
+{
+	client_lost(client_of(conn), why);
+}
+
+void request_drained(struct conn *conn)
+{
+	struct client *client = client_of(conn);
+
+	if (client->server)
+		server_resume_reading(client->server);
+	if (buf_len(&conn->in))
+		conn_schedule(conn);
+}
