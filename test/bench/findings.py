@@ -54,11 +54,16 @@ def target_table(targets: Sequence[Target]) -> str:
 
 @dataclass
 class Findings:
-    """`charted` has the races that the chart is drawn from, by title."""
+    """doc/performance.md gets only two things: the races in `charted`, by title, and the rows in `compared`."""
 
     blocks: list[str] = field(default_factory=list)
     targets: list[Target] = field(default_factory=list)
     charted: dict[str, Standings] = field(default_factory=dict)
+    compared: list[list[Cell]] = field(default_factory=list)
+
+    def compare(self, what: str, ours: Figure, theirs: Figure) -> None:
+        """A figure of pgtally's beside PgBouncer's, for someone who is choosing between them."""
+        self.compared.append([what, ours, theirs, f"{(ours / theirs).median:.2f}"])
 
     def note(self, text: str) -> None:
         self.blocks.append(text)

@@ -57,7 +57,7 @@ def parse_options() -> argparse.Namespace:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("scenarios", nargs="*", metavar="SCENARIO", help="by default all")
-    add("--seconds", type=positive, default=0.8, help="length of one measurement (%(default)s)")
+    add("--seconds", type=positive, default=0.48, help="length of one measurement (%(default)s)")
     add("--rounds", type=int, choices=range(1, 100), metavar="N", default=5,
         help="measurements that a median is taken of (%(default)s)")
     add("--fraction", type=positive, default=1, help="shrinks the gigabytes and the thousands of clients, for a trial")
@@ -67,10 +67,12 @@ def parse_options() -> argparse.Namespace:
         help="by default the one that scripts/newest-pgbouncer has unpacked, or else the installed one")
     add("--set", type=setting, action="append", default=[], metavar="NAME=VALUE", help="a setting for every pgtally")
     add("--profiles", type=Path, metavar="DIRECTORY", help="keeps callgrind's profiles there")
-    add("--write", action="store_true", help="puts the figures into doc/performance.md")
+    add("--write", action="store_true", help="puts the comparison with PgBouncer into doc/performance.md")
     options = parser.parse_intermixed_args()
     if unknown := set(options.scenarios) - set(SCENARIOS):
         parser.error(f'there is no scenario "{min(unknown)}". The scenarios are: {" ".join(SCENARIOS)}')
+    if options.write and options.scenarios:
+        parser.error("--write takes no scenarios, since the page's figures are to come from one run")
     if len(os.sched_getaffinity(0)) < 2:
         parser.error("two cores are needed")
     return options
@@ -107,8 +109,10 @@ def main() -> int:
     print(f"\n## {len(targets) - len(missed)} of {len(targets)} targets met\n")
     if missed:
         print(target_table(missed))
+    if any(findings.compared for findings in found.values()):
+        print(f"\n## Beside PgBouncer\n\n{page.comparison(found.values())}")
     if options.write:
-        page.write(described, found)
+        page.write(described, found.values())
     if failed := [name for name in names if name not in found]:
         print(f"These scenarios failed: {' '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

@@ -52,6 +52,7 @@ def run(stage: Stage, findings: Findings) -> None:
                                                         for quantity in (0, 1) for side in (0, 1))
         title = f"{size / 1e9:g} GB {name}"
         rows.append((title, our_cpu, their_cpu, our_memory, their_memory))
+        findings.compare(f"{title}: CPU, s", our_cpu, their_cpu)
         findings.target(f"{title}: CPU / PgBouncer's", our_cpu / their_cpu, "at most", 0.5)
     findings.table(["On a shared core", "pgtally's CPU, s", "PgBouncer's", "pgtally's peak memory, MB", "PgBouncer's"],
                    rows)

@@ -14,5 +14,6 @@ def run(stage: Stage, findings: Findings) -> None:
     results = race_in_turns(stage, load, [theirs, ours], min(3, stage.options.rounds), 2 * stage.options.seconds)
     title = f"{load.clients:,} active clients"
     findings.standings(title, results)
+    findings.compare(f"{title}: p99, ms", results[ours].p99, results[theirs].p99)
     findings.target(f"{title}: p99 / p50", results[ours].p99 / results[ours].p50, "at most", 2)
     findings.target(f"{title}: p99 / PgBouncer's", results[ours].p99 / results[theirs].p99, "at most", 1)

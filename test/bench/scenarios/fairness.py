@@ -56,9 +56,11 @@ def measure(stage: Stage, route: Route) -> Outcome:
 
 def run(stage: Stage, findings: Findings) -> None:
     routes = [PGBOUNCER, *(PGTALLY.but(f"pgtally, {policy}", queue_policy=policy) for policy in ("fifo", "fair"))]
-    _, fifo, fair = outcomes = [measure(stage, route.with_pool(USUAL_POOL_SIZE)) for route in routes]
+    theirs, fifo, fair = outcomes = [measure(stage, route.with_pool(USUAL_POOL_SIZE)) for route in routes]
     findings.table(["Beside a flood", "Quick query's p99, ms", "Flood, per second", "Flood's longest, ms"],
                    [[route.label, o.quick_p99, o.flood_rate, o.flood_longest] for route, o in zip(routes, outcomes)])
+    findings.compare("A quick query beside a flood, `queue_policy = fair`: p99, ms", once(fair.quick_p99),
+                     once(theirs.quick_p99))
     findings.target("Fair queue: the quick query's p99, ms", once(fair.quick_p99), "under", 20)
     findings.target("Fair queue: the flood's rate / with `fifo`", once(fair.flood_rate / fifo.flood_rate), "at least",
                     0.75)

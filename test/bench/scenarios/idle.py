@@ -32,6 +32,7 @@ def run(stage: Stage, findings: Findings) -> None:
     (our_bytes, our_cpu), (their_bytes, their_cpu) = (cost(stage, route, clients) for route in (PGTALLY, PGBOUNCER))
     findings.table([f"{clients:,} idle clients", "Bytes each", "CPU, % of a core"],
                    [["PgBouncer", their_bytes, their_cpu], ["pgtally", our_bytes, our_cpu]])
+    findings.compare("An idle client: bytes", once(our_bytes), once(their_bytes))
     findings.target("Idle client: bytes", once(our_bytes), "under", 1000)
     findings.target("Idle client: bytes / PgBouncer's", once(our_bytes / their_bytes), "at most", 1)
     findings.target(f"{clients:,} idle clients: CPU, % of a core", once(our_cpu), "under", 0.1)

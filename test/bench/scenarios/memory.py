@@ -9,6 +9,7 @@ from routes import PGBOUNCER, PGTALLY, Route
 from stage import Stage
 
 BURSTS = 3
+REST = 4  # seconds, in which memory is to be given back
 
 
 def resident(stage: Stage, route: Route) -> tuple[float, float, float]:
@@ -21,7 +22,7 @@ def resident(stage: Stage, route: Route) -> tuple[float, float, float]:
         before = running.memory_bytes()
         for _ in range(BURSTS):
             list(threads.map(lambda client: client.value(large), clients))
-        time.sleep(stage.options.seconds * stage.options.rounds)
+        time.sleep(REST)
         highest, after = running.poolers[0].memory_kb("VmHWM") * 1024, running.memory_bytes()
     return before / 1e6, highest / 1e6, after / 1e6
 
@@ -30,5 +31,6 @@ def run(stage: Stage, findings: Findings) -> None:
     sizes = {route: resident(stage, route) for route in (PGBOUNCER, PGTALLY)}
     findings.table(["Resident memory, MB", "Before", "Highest", "After"],
                    [[route.label, *size] for route, size in sizes.items()])
-    before, _, after = sizes[PGTALLY]
+    before, highest, after = sizes[PGTALLY]
+    findings.compare("A burst of 1 MB queries: highest memory, MB", once(highest), once(sizes[PGBOUNCER][1]))
     findings.target("Memory after large queries / before", once(after / before), "at most", 2)

@@ -55,3 +55,5 @@ def run(stage: Stage, findings: Findings) -> None:
     for count, cost in peer.items():
         findings.target(f"Burst, {count:,} pools: time / PgBouncer's", costs[count]["Burst"].elapsed / cost.elapsed,
                         "at most", 1)
+    findings.compare(f"A burst on a tenth of {count:,} pools that share {SERVERS} servers: ms",
+                     costs[count]["Burst"].elapsed, peer[count].elapsed)

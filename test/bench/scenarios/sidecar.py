@@ -26,5 +26,6 @@ def run(stage: Stage, findings: Findings) -> None:
     sizes = {route: resident(stage, route) for route in routes}
     findings.table(["Resident memory, MB", "After starting", "After traffic"],
                    [[route.label, *pair] for route, pair in sizes.items()])
+    findings.compare("An idle pooler: memory, MB", once(max(sizes[sidecar])), once(max(sizes[PGBOUNCER])))
     for route in routes[2:]:
         findings.target(f"{route.label}: idle resident memory, MB", once(max(sizes[route])), "under", 12)

@@ -15,6 +15,7 @@ def run(stage: Stage, findings: Findings) -> None:
     loads = {theirs: Load(workload("tenant_local")), ours: Load(workload("tenant"))}
     results = race(stage, loads[ours], list(loads), own_loads=loads)
     findings.standings("1 ms away", results)
+    findings.compare("A SET and a query, 1 ms away: tps", results[ours].tps, results[theirs].tps)
     findings.target("tenant.sql, 1 ms away: tps / PgBouncer's", results[ours].tps / results[theirs].tps, "at least",
                     1.7)
     trips = {route: round_trips(stage, load, route) for route, load in loads.items()}

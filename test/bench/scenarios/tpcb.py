@@ -20,6 +20,7 @@ def compare(stage: Stage, findings: Findings, mode: str, peer: Route) -> None:
     results = dict(zip(routes, raced.values()))
     findings.standings(f"TPC-B, {mode}", results)
     our_best, their_best = (max(routes, key=lambda route: results[route].tps.median) for routes in (ours, theirs))
+    findings.compare(f"TPC-B, {mode}, TLS: tps", results[our_best].tps, results[their_best].tps)
     findings.target(f"TPC-B, {mode}: tps / PgBouncer's", results[our_best].tps / results[their_best].tps, "at least", 1)
     ratio, = findings.duels("pgtally", peer.label,
                             {f"TPC-B, {mode}": duel(stage, load, ours[theirs.index(their_best)], their_best)})

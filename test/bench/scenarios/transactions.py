@@ -19,6 +19,7 @@ def run(stage: Stage, findings: Findings) -> None:
         results = race(stage, load, routes)
         findings.standings(title, results)
         their_tps, our_tps = (results[route].tps for route in routes)
+        findings.compare(f"{title}: tps", our_tps, their_tps)
         findings.target(f"{title}: tps / PgBouncer's", our_tps / their_tps, "at least", gain)
     ratio, = findings.duels("pgtally", "PgBouncer", {"transaction.sql": duel(stage, TRANSACTION, ours, theirs)})
     findings.target("transaction.sql: CPU per transaction / PgBouncer's", ratio, "at most", 0.85)
