@@ -20,6 +20,7 @@ enum view_flags {
 	X(state, 0, "") \
 	X(version, 0, "") \
 	X(pools, 0, "") \
+	X(hosts, 0, "") \
 	X(peer_pools, 0, "") \
 	X(clients, 0, "") \
 	X(servers, 0, "") \

@@ -61,8 +61,11 @@ struct server {
 
 	uint64_t id;
 	usec_t connect_time;
-	uint32_t generation; /* the database's, when it was opened */
-	uint16_t jitter;     /* shortens server_lifetime by up to a tenth */
+	uint32_t generation;       /* the database's, when it was opened */
+	uint16_t jitter;           /* shortens server_lifetime by up to a tenth */
+	atomic_bool retired;       /* no waiter will get it: it is closing, is to be closed, or is for replication */
+	struct host *full_host;    /* held: the first that had no room for its login */
+	struct vacancy *vacancies; /* see link/server_vacancy.h */
 	struct mail move;
 };
 
@@ -90,7 +93,8 @@ struct server *server_take(struct pooled *pooled);
  * connect_query, may be pushed just before; the server is not used until they are answered. */
 void server_logged_in(struct server *server);
 /* For dial: every host has failed. `sqlstate` is the server's own, or NULL if the failure was not its answer.
- * Starts the pause of server_login_retry, tells the waiters where they should know, and closes the server. */
+ * Starts the pause of server_login_retry, tells the waiters where they should know, and closes the server.
+ * If a host was only full (see link/server_host.h), the waiters stay queued and no pause starts. */
 void server_login_failed(struct server *server, const char *sqlstate, const char *message);
 
 /* Gives back a server that has no client. If the pooler's own requests are still owed, it goes idle after them;
@@ -131,5 +135,7 @@ void server_finish_closing(struct server *server);
 void pooled_open(struct shard *shard, struct waiter *dedicated);
 void pooled_close(struct pooled *pooled, const char *reason);
 void pooled_check(struct pooled *pooled);
+void pooled_review(struct pooled *pooled);
+bool pooled_is_reusable(const struct pooled *pooled);
 bool pooled_can_move(const struct pooled *pooled);
 void pooled_move(struct pooled *pooled, struct shard *to);

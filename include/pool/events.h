@@ -18,12 +18,16 @@ struct pool_events {
 	/* Each of these takes an idle connection. */
 	void (*close)(struct pooled *pooled, const char *reason);
 	void (*check)(struct pooled *pooled);
+	/* Closes it if it must not be used again. */
+	void (*review)(struct pooled *pooled);
 	bool (*can_move)(const struct pooled *pooled);
 	/* It has left its shard. Takes it to the other's worker, and calls shard_receive there. */
 	void (*move)(struct pooled *pooled, struct shard *to);
 	/* Offers a connection that was just checked out to several of the first waiters at once. False, with nothing
 	 * changed, if it is to go to the first alone. */
 	bool (*share)(struct pooled *pooled);
+	/* Any thread, for a connection in any state: whether a waiter could ever be given it. */
+	bool (*is_reusable)(const struct pooled *pooled);
 
 	void (*worker_tick)(struct worker *worker);
 	void (*worker_ending)(struct worker *worker);

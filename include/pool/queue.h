@@ -16,6 +16,7 @@ struct waiter_ops {
 	void (*refused)(struct waiter *waiter, const char *sqlstate, const char *message);
 	/* Optional: whether an idle connection would serve it with no preparation. */
 	bool (*suits)(const struct waiter *waiter, const struct pooled *pooled);
+	bool is_client; /* it is counted in its pool's `clients` */
 };
 
 struct waiter {

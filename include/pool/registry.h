@@ -1,5 +1,5 @@
 /* registry.h: the databases, users and pools in use, and the limits that all workers share.
- * Threads: any. One mutex guards the tables and the reserving of slots; no query ever takes it.
+ * Threads: any. One mutex guards the tables. Of all queries, only those in pool/vacancy.h take it.
  * Lifetime: only the control thread frees a database or a pool (registry_sweep), once nothing holds it.
  *           Every database named in the configuration is held. */
 #pragma once
@@ -24,7 +24,10 @@ struct database {
 	atomic_bool automatic; /* made from the `*` entry */
 	atomic_bool paused, disabled;
 	_Atomic uint32_t generation; /* add 1, then proxy_review, to retire all its present servers */
-	_Atomic int servers, clients;
+	_Atomic int clients;
+	_Atomic int vacancies, vacating_clients; /* see pool/vacancy.h, and database_is_vacated */
+	struct quota quota;                      /* its servers; see pool/slots.h */
+	struct traffic past_traffic;             /* locked: of its pools that have been freed */
 	/* Each feature's private state. */
 	struct database_rewrite *rewrite;
 	char name[];
@@ -33,7 +36,8 @@ struct database {
 struct user {
 	UT_hash_handle hh;
 	int holds; /* locked */
-	_Atomic int servers, clients;
+	_Atomic int clients;
+	struct quota quota;
 	char name[];
 };
 
@@ -41,6 +45,7 @@ struct user {
 struct login_failure {
 	usec_t at, retry_at;
 	uint32_t generation; /* the database's; the failure says nothing about a later one */
+	uint64_t config;     /* likewise, the shard's `config` */
 	bool from_server;
 	char sqlstate[6];
 	char message[256];
@@ -58,7 +63,10 @@ struct pool {
 	struct list in_database;
 	uint64_t id; /* never reused */
 	_Atomic int holds;
-	_Atomic int servers;       /* slots in use: from before connect() until the backend has gone */
+	usec_t last_used;          /* locked: when a sweep last found it held */
+	struct quota quota;        /* its servers, from before connect() until the backend has gone */
+	_Atomic int clients;       /* on all workers */
+	_Atomic int set_aside;     /* servers that no client has or can soon get; see pooled_set_aside */
 	_Atomic int working;       /* servers that have logged in and are not closing */
 	atomic_bool ever_worked;   /* a pool that never did is dropped as soon as it is unused */
 	_Atomic uint32_t failures; /* failed logins since the last that succeeded */
@@ -88,6 +96,12 @@ static inline struct pool *pool_hold(struct pool *pool)
 	return pool;
 }
 
+/* Whether a statement needs the database to have no session, and it has no client but those that sent one. */
+static inline bool database_is_vacated(const struct database *database)
+{
+	return database->vacancies && database->clients <= database->vacating_clients;
+}
+
 /* Adds 1 unless that would pass `limit` (0: no limit). For the `clients` counts. */
 bool count_reserve(_Atomic int *count, int limit);
 
@@ -97,9 +111,3 @@ void registry_each_user(void (*visit)(struct user *user, void *arg), void *arg);
 
 /* Control thread: frees what has been unused for long enough, or with `all`, everything. */
 void registry_sweep(const struct config *config, bool all);
-
-/* For the slot accounting in pool/slots.h. */
-void registry_lock(void);
-void registry_unlock(void);
-/* The first of all pools; the rest follow by hh.next. */
-struct pool *registry_pools_locked(void);

@@ -7,6 +7,7 @@
 #include "config/config.h"
 #include "net/loop.h"
 #include "pool/queue.h"
+#include "pool/quota.h"
 #include "stats/histogram.h"
 
 struct pool;
@@ -45,6 +46,9 @@ struct pooled {
 	usec_t last_used;      /* when it last answered, or was released */
 	bool checked;          /* was sent the check query, and has not been used since */
 	bool used;             /* has been handed out */
+	bool set_aside;        /* see pooled_set_aside */
+	usec_t ready_at;       /* when it logged in */
+	struct slot slot;
 };
 
 struct shard {
@@ -60,17 +64,19 @@ struct shard {
 	int waiter_count, idle_count, server_count;
 	int coming;         /* servers that are logging in or being checked, and will then be idle */
 	bool removed;       /* the database has left the configuration */
-	bool idle_timeouts; /* some client here has a client_idle_timeout */
+	bool has_host_list; /* a login learns only as it goes which host it counts against */
 	bool kept_warm;     /* this shard keeps min_pool_size even with no client */
 	bool was_suspended;
-	bool is_starved; /* it may be in the queue for a database or user slot */
 	bool is_wanting; /* its bit in pool->wanting */
 	bool shared;     /* there are other workers */
 	bool dispatching;
-	uint64_t config;    /* 1 + the generation of the configuration that `settings` came from */
-	usec_t next_look;   /* when to compare waiters with other workers' again */
-	usec_t evict_for;   /* since when another pool has waited for a slot that this shard is asked to free */
-	usec_t evict_asked; /* when this shard last asked another pool for one */
+	uint64_t config;     /* 1 + the generation of the configuration that `settings` came from */
+	usec_t next_look;    /* when to compare waiters with other workers' again */
+	uint32_t generation; /* the database's, when the idle servers were last compared with it */
+	/* For pool/slots.c. */
+	int lacking;         /* how many slots it has asked for */
+	usec_t next_request; /* when to repeat that request, if nothing changes */
+	usec_t next_offer;   /* when to offer idle servers to other pools again */
 	struct task dispatch;
 	struct task reminder; /* for loop_defer_later: schedules a dispatch */
 	struct traffic traffic;
@@ -82,17 +88,12 @@ struct shard {
 	_Alignas(64) struct shard_shown {
 		_Atomic usec_t oldest; /* when the first waiter came, or 0 */
 		_Atomic int waiters, idle, servers;
-		_Atomic int arriving;     /* servers and slots on their way here */
-		_Atomic int slots;        /* reserved for this shard by another */
-		_Atomic usec_t evict_for; /* a request, to be moved to the field above */
-		_Atomic uint64_t askers;  /* bit n: worker n asked for an idle server and awaits an answer */
+		_Atomic int arriving;    /* servers on their way here */
+		_Atomic uint64_t askers; /* bit n: worker n asked for an idle server and awaits an answer */
 		atomic_bool woken;
 	} shown;
 	struct mail wake;
-	struct slot_limits {
-		int pool, database, user;
-	} starved_limits;
-	struct list starved; /* in the queue for a database or user slot; the registry's lock guards it */
+	struct claim claim; /* see pool/slots.h */
 };
 
 void shard_init(struct shard *shard, struct pool *pool, struct worker *worker);
@@ -117,6 +118,8 @@ void shard_close(struct shard *shard, struct pooled *pooled);
 /* Takes a connection that is fit for any waiter. */
 void shard_put_idle(struct shard *shard, struct pooled *pooled);
 void shard_take_idle(struct shard *shard, struct pooled *pooled);
+/* Until it is idle again or gone, no client has the connection or can expect it. */
+void pooled_set_aside(struct shard *shard, struct pooled *pooled);
 /* Whether an idle connection must answer server_check_query before its next use: the state "used". */
 bool pooled_needs_check(const struct pooled *pooled);
 
@@ -131,5 +134,5 @@ static inline void shard_schedule(struct shard *shard)
 	loop_defer(this_loop, &shard->dispatch);
 }
 
-/* Any thread that holds the pool or the registry's lock: shard_schedule on the shard's worker. */
+/* Any thread that holds the pool, or is a visitor of the registry: shard_schedule on the shard's worker. */
 void shard_wake(struct shard *shard);

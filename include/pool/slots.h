@@ -1,16 +1,46 @@
-/* slots.h: the limits on server connections, exact for the process.
- * A slot is a place in the pool's, the database's and the user's count at once. It is reserved before connecting and
- * returned when the backend has gone. A shard that is stopped by a database or user limit is starved: it joins one
- * queue, and returned slots go to that queue first. Threads: the shard's worker. */
+/* slots.h: applies the rules of pool/quota.h to shards and their connections, so that limits are exact for the process.
+ * A slot is reserved before connecting, and is free again when the backend has gone.
+ * Threads: the shard's worker. One mutex guards all quotas. A query takes it only while some shard lacks a slot. */
 #pragma once
 
-#include <stdbool.h>
+#include "pool/shard.h"
 
-struct shard;
+struct host;
 
-/* `pool_limit` 0 is no limit. With `insist`, a starved shard queues and asks another pool to close a server. */
-bool slots_reserve(struct shard *shard, int pool_limit, bool insist);
-void slots_return(struct shard *shard);
-/* Leaves the queue of starved shards. */
+/* How many shards wait for a slot. */
+extern _Atomic int slots_waiting;
+
+/* Reserves one slot, or else queues for `wanted` of them, and the shard is woken when one comes. The shard must have a
+ * waiter. A `pool_limit` of 0 is none. */
+bool slots_reserve(struct shard *shard, int wanted, int pool_limit);
+/* Reserves one slot if there is room. It never queues, and takes nothing from another pool. */
+bool slots_try(struct shard *shard, int pool_limit);
+/* For a reserved slot that cannot be used. */
+void slots_give_back(struct shard *shard);
 void slots_stop_waiting(struct shard *shard);
-bool slots_anyone_starved(void);
+/* Leaves the queue, and makes the shard's later slots count against this held host, which may be NULL. */
+void slots_set_host(struct shard *shard, struct host *host);
+/* As slots_set_host with NULL, for a shard that is about to be freed. */
+void slots_forget(struct shard *shard);
+/* Whether the shard would get a slot sooner on this host than on the one that it waits for. */
+bool slots_sooner_on(struct shard *shard, struct host *host);
+
+/* A connection begins to use a reserved slot, and ends. */
+void slots_open(struct shard *shard, struct pooled *pooled);
+void slots_close(struct shard *shard, struct pooled *pooled);
+/* The host that the connection counts against, or NULL. */
+struct host *slots_host(const struct pooled *pooled);
+/* Makes it count against this one. False if that is full. */
+bool slots_move(struct pooled *pooled, struct host *host);
+/* See slot_refused. */
+bool slots_refused(struct pooled *pooled, enum quota_kind kind);
+/* Closes those of the shard's idle connections that other pools have a better claim to. */
+void slots_offer_idle(struct shard *shard);
+/* Whether the pool has a connection that is, or may become, free for its waiters. */
+bool slots_any_reusable(struct pool *pool);
+
+/* Whether slots_offer_idle should see this connection. */
+static inline bool slots_claimed(const struct pooled *pooled)
+{
+	return slots_waiting && slot_is_claimed(&pooled->slot);
+}

@@ -29,8 +29,9 @@ struct worker {
 	struct list logins;          /* struct client, by `node`, oldest first, until they have a shard */
 	struct list lingering;       /* closed clients whose last bytes are still being written */
 	struct task tick;
-	bool closing;  /* the process is ending: nothing new is started */
-	bool rewrites; /* some pool has, or has had, auto_prepare on */
+	bool closing;       /* the process is ending: nothing new is started */
+	bool idle_timeouts; /* some user has a client_idle_timeout */
+	bool rewrites;      /* some pool has, or has had, auto_prepare on */
 #define AS_FIELD(name, help) counter_t name;
 	WORKER_COUNTERS(AS_FIELD)
 #undef AS_FIELD

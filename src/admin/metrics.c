@@ -13,7 +13,7 @@
 #include "session/session.h"
 
 struct metric {
-	const char *source; /* a column; in SHOW LISTS, a row */
+	const char *source; /* a column, or NULL for the value 1; in SHOW LISTS, a row */
 	const char *name, *help;
 };
 
@@ -59,6 +59,17 @@ static const struct metric pool_metrics[] = {
 	{0},
 };
 
+static const struct metric host_metrics[] = {
+	{"connections", "connections", "Server connections to the host"},
+	{"login_failures", "login_failures_total", "Attempts to connect and log in that failed"},
+	{0},
+};
+
+static const struct metric host_role_metrics[] = {
+	{NULL, "info", "Always 1. The role is primary, standby or unknown"},
+	{0},
+};
+
 static const struct metric worker_metrics[] = {
 	{"clients", "clients", "Clients of the worker"},
 	{"servers", "servers", "Servers of the worker"},
@@ -99,6 +110,8 @@ static const struct group {
 	{show_stats_totals, "pgbouncer_stats_", traffic_metrics, {"database"}},
 	{show_stats_totals, "pgbouncer_stats_totals_", traffic_metrics, {"database"}},
 	{show_pools, "pgbouncer_pools_", pool_metrics, {"database", "user"}},
+	{show_hosts, "pgtally_host_", host_metrics, {"host", "port"}},
+	{show_hosts, "pgtally_host_", host_role_metrics, {"host", "port", "role"}},
 	{show_workers, "pgtally_worker_", worker_metrics, {"worker"}},
 	{show_session_totals, "pgtally_session_", session_metrics, {0}},
 };
@@ -130,9 +143,9 @@ static void write_metric(struct buf *out, const struct group *group, const struc
 	snprintf(name, sizeof name, "%s%s", group->prefix, metric->name);
 	expose_family(out, name, expose_type(name), metric->help);
 	for (size_t row = 0; row < report_rows(report); row++) {
-		int64_t value = cell_named(report, row, metric->source)->value;
+		int64_t value = metric->source ? cell_named(report, row, metric->source)->value : 1;
 
-		if (strcmp(metric->source, "maxwait") == 0)
+		if (metric->source && strcmp(metric->source, "maxwait") == 0)
 			value = value * USEC_PER_SEC + cell_named(report, row, "maxwait_us")->value;
 		buf_clear(&labels);
 		add_labels(&labels, report, row, group->labels);

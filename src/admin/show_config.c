@@ -59,7 +59,7 @@ static void add_database(struct database *database, void *arg)
 	report_text(report, own_pool_mode(entry->own.pool_mode));
 	report_text(report, entry->host_count > 1 ? load_balance_name(entry->load_balance_hosts) : NULL);
 	report_number(report, settings.max_db_connections);
-	report_number(report, database->servers);
+	report_number(report, database->quota.used);
 	report_number(report, settings.max_db_client_connections);
 	report_number(report, database->clients);
 	report_number(report, database->paused);
@@ -107,7 +107,7 @@ static void add_user(struct report *report, const char *name, int servers, int c
 
 static void add_user_in_use(struct user *user, void *report)
 {
-	add_user(report, user->name, user->servers, user->clients);
+	add_user(report, user->name, user->quota.used, user->clients);
 }
 
 void show_users(struct showing *showing)

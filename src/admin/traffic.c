@@ -36,6 +36,7 @@ static struct sums totals_locked(const struct database *database)
 {
 	struct sums sums = {0};
 
+	add_traffic(&sums, &database->past_traffic);
 	list_each(node, &database->pools) {
 		const struct pool *pool = container_of(node, struct pool, in_database);
 
@@ -53,7 +54,6 @@ static struct history history_of(const struct database *database)
 	return history ? *history : (struct history){.database_id = database->id};
 }
 
-/* A total falls only when a pool that never had a server is dropped. */
 static void add_growth(struct sums *into, const struct sums *from, const struct sums *to)
 {
 	for (int i = 0; i < TRAFFIC_COUNT; i++)

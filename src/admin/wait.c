@@ -61,7 +61,7 @@ static bool wait_is_over(struct wait *wait)
 {
 	wait->obstacles = 0;
 	if (wait->verb == VERB_PAUSE)
-		wait->obstacles = wait->database ? wait->database->servers : proxy_state.servers;
+		wait->obstacles = wait->database ? wait->database->quota.used : proxy_state.servers;
 	else if (wait->verb == VERB_SUSPEND)
 		census_clients(count_unflushed, wait);
 	else

@@ -107,6 +107,8 @@ static void close_because(struct client *client, const char *reason)
 	client->state = CLIENT_CLOSED;
 	list_remove(&client->node);
 	link_events->client_closing(client);
+	if (client->shard)
+		client->shard->pool->clients--;
 	if (client->counted) {
 		client->database->clients--;
 		client->user->clients--;
@@ -215,6 +217,7 @@ void client_admit(struct client *client, struct pool *pool)
 	client->conn.ops = link_events->client_ops;
 	list_remove(&client->node);
 	list_append(&client->shard->clients, &client->node);
+	pool->clients++;
 	if (client->is_console)
 		proxy_state.consoles++;
 	link_events->client_admitted(client);

@@ -66,7 +66,7 @@ static bool suits(const struct waiter *waiter, const struct pooled *pooled)
 	                                 container_of(waiter, const struct client, waiter));
 }
 
-static const struct waiter_ops client_waiter_ops = {on_granted, on_refused, suits};
+static const struct waiter_ops client_waiter_ops = {on_granted, on_refused, suits, .is_client = true};
 
 struct client *client_of_waiter(struct waiter *waiter)
 {

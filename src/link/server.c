@@ -4,7 +4,9 @@
 
 #include "link/link.h"
 #include "link/send.h"
+#include "link/server_vacancy.h"
 #include "pool/growth.h"
+#include "pool/host.h"
 #include "pool/slots.h"
 #include "pool/workers.h"
 #include "wire/build.h"
@@ -43,6 +45,8 @@ void server_set_state(struct server *server, enum server_state state)
 		shard_take_idle(server->shard, &server->pooled);
 	server->shard->coming -= is_coming(server);
 	server->state = state;
+	if (state == SERVER_BEING_CANCELED || state == SERVER_CLOSING)
+		pooled_set_aside(server->shard, &server->pooled);
 	server->shard->coming += is_coming(server);
 }
 
@@ -76,6 +80,7 @@ static void server_free(struct task *task)
 	link_events->server_freeing(server);
 	exchange_free(&server->exchange);
 	conn_destroy(&server->conn);
+	host_drop(server->full_host);
 	pool_drop(server->shard->pool);
 	free(server);
 }
@@ -161,10 +166,35 @@ static void say_goodbye(struct server *server, bool running)
 		link_events->server_abandoned(server);
 }
 
-void server_close(struct server *server, const char *client_error, const char *format, ...)
+static void count_working(struct server *server, int change)
+{
+	struct host *host = slots_host(&server->pooled);
+
+	server->shard->pool->working += change;
+	if (host)
+		host->working += change;
+}
+
+static void close_quietly(struct server *server, const char *client_error)
 {
 	bool logging_in = server->state == SERVER_LOGIN;
 	bool running = server->exchange.count, shared = server->state == SERVER_SHARED;
+
+	if (logging_in)
+		link_events->login_aborted(server);
+	else
+		count_working(server, -1);
+	server->retired = true;
+	server_end_vacancies(server);
+	server_set_state(server, SERVER_CLOSING);
+	server->torn |= logging_in;
+	link_events->server_closing(server, shared, client_error ? client_error : crashed);
+	say_goodbye(server, running && !logging_in);
+	shard_schedule(server->shard);
+}
+
+void server_close(struct server *server, const char *client_error, const char *format, ...)
+{
 	char reason[1024];
 	va_list args;
 
@@ -176,15 +206,7 @@ void server_close(struct server *server, const char *client_error, const char *f
 	if (worker_settings()->log_disconnections)
 		server_log(server, LEVEL_LOG, "closing because: %s (age=%llds)", reason,
 		           (long long)((worker_now() - server->connect_time) / USEC_PER_SEC));
-	if (logging_in)
-		link_events->login_aborted(server);
-	else
-		server->shard->pool->working--;
-	server_set_state(server, SERVER_CLOSING);
-	server->torn |= logging_in;
-	link_events->server_closing(server, shared, client_error ? client_error : crashed);
-	say_goodbye(server, running && !logging_in);
-	shard_schedule(server->shard);
+	close_quietly(server, client_error);
 }
 
 void server_lost(struct server *server, const char *why)
@@ -198,20 +220,21 @@ void pooled_open(struct shard *shard, struct waiter *dedicated)
 	struct server *server = calloc(1, sizeof *server);
 
 	if (!server) {
-		slots_return(shard);
+		slots_give_back(shard);
 		if (replicator)
 			client_fatal(replicator, NULL, "out of memory");
 		shard_refuse(shard, 0, INT64_MAX, SQLSTATE_POOLER, "out of memory");
 		return;
 	}
 	conn_init(&server->conn, link_events->server_ops);
-	shard_add(shard, &server->pooled);
 	server->shard = shard;
 	server->id = ++ids_given;
 	server->connect_time = server->pooled.last_used = worker_now();
 	server->generation = pool_hold(shard->pool)->database->generation;
 	server->jitter = (uint16_t)XXH3_64bits_withSeed(&server->id, sizeof server->id, (uint64_t)worker_now());
 	server->exchange.status = 'I';
+	server->retired = replicator != NULL;
+	shard_add(shard, &server->pooled);
 	if (replicator) {
 		server->replication = replicator->replication;
 		client_granted(replicator, server);
@@ -224,11 +247,16 @@ void pooled_open(struct shard *shard, struct waiter *dedicated)
 void server_logged_in(struct server *server)
 {
 	struct pool *pool = server->shard->pool;
+	struct host *host = slots_host(&server->pooled);
 
+	if (host)
+		host->failing = false;
+	host_drop(server->full_host);
+	server->full_host = NULL;
 	server->conn.ops = link_events->server_ops;
-	server->pooled.last_used = worker_now();
+	server->pooled.ready_at = server->pooled.last_used = worker_now();
 	server_set_state(server, SERVER_ACTIVE);
-	pool->working++;
+	count_working(server, 1);
 	pool->ever_worked = true;
 	link_events->server_ready(server);
 	if (buf_len(&server->conn.in))
@@ -244,17 +272,35 @@ void server_logged_in(struct server *server)
 
 void server_login_failed(struct server *server, const char *sqlstate, const char *message)
 {
+	if (server->full_host && !server->client) {
+		growth_note_full_host(server->shard, host_hold(server->full_host));
+		close_quietly(server, NULL);
+		return;
+	}
+	if (server->full_host && !sqlstate)
+		message = "no more connections allowed (max_host_connections)";
+	if (sqlstate)
+		log_warning("server login failed: FATAL %s", message);
 	/* What a replication connection is refused says nothing about the pool's ordinary ones. */
 	if (server->client)
 		client_fatal(server->client, sqlstate, "%s", message);
 	else
-		growth_note_failure(server->shard, server->generation, sqlstate, message);
+		growth_note_failure(server->shard, server->generation, server->connect_time, sqlstate, message);
 	server_close(server, NULL, "%s", message);
 }
 
 bool server_close_needed(const struct server *server)
 {
 	return server->close_needed || server->generation != server->shard->pool->database->generation;
+}
+
+/* A reload may have lowered a limit. */
+static bool is_surplus_on_host(const struct server *server)
+{
+	int limit = worker_settings()->max_host_connections;
+	const struct host *host = limit ? slots_host(&server->pooled) : NULL;
+
+	return host && host->working > limit;
 }
 
 const char *server_expired(const struct server *server)
@@ -266,19 +312,24 @@ const char *server_expired(const struct server *server)
 	if (shard_paused(shard))
 		return "pause mode";
 	if (server_close_needed(server))
-		return "database configuration changed";
+		return "close_needed";
 	if (proxy_state.shutdown == PROXY_WAIT_FOR_SERVERS)
 		return "server shutting down";
 	if (worker_now() - server->connect_time >= lifetime && (server->pooled.used || lifetime > USEC_PER_SEC / 2))
 		return "server lifetime over";
 	if (settings->pool_size && shard->pool->working > settings->pool_size + settings->reserve_pool_size)
 		return "too many servers in the pool";
+	if (is_surplus_on_host(server))
+		return "too many servers on the host";
+	if (database_is_vacated(shard->pool->database) && !shard_first_waiter(shard))
+		return "database is being dropped, renamed or copied";
 	return NULL;
 }
 
 void server_retire(struct server *server)
 {
 	server->close_needed = true;
+	server->retired = true;
 	if (server->state == SERVER_IDLE)
 		server_close(server, NULL, "%s", server_expired(server));
 }
@@ -309,6 +360,7 @@ void server_release(struct server *server)
 
 	if (!server_is_open(server))
 		return;
+	server_end_vacancies(server);
 	if (server->exchange.count) {
 		server_set_state(server, SERVER_TESTED);
 	} else if (!exchange_idle(&server->exchange) || server->passing) {
@@ -331,6 +383,22 @@ void server_release(struct server *server)
 void pooled_close(struct pooled *pooled, const char *reason)
 {
 	server_close(server_of_pooled(pooled), NULL, "%s", reason);
+}
+
+void pooled_review(struct pooled *pooled)
+{
+	const char *expired = server_expired(server_of_pooled(pooled));
+
+	if (expired)
+		pooled_close(pooled, expired);
+}
+
+bool pooled_is_reusable(const struct pooled *pooled)
+{
+	const struct server *server = container_of(pooled, const struct server, pooled);
+	const struct pool *pool = container_of(pooled->slot.quotas[QUOTA_POOL], const struct pool, quota);
+
+	return !server->retired && server->generation == pool->database->generation;
 }
 
 /* Nothing on this thread may still point to it, or have left a write half done. */

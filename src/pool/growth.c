@@ -4,22 +4,29 @@
 
 #include "base/log.h"
 #include "pool/balance.h"
+#include "pool/host.h"
 #include "pool/registry.h"
 #include "pool/slots.h"
 #include "pool/workers.h"
 
 #define SQLSTATE_CANNOT_CONNECT_NOW "57P03"
+#define SQLSTATE_NO_SUCH_DATABASE "3D000"
 
-void growth_note_failure(struct shard *shard, uint32_t generation, const char *sqlstate, const char *message)
+void growth_note_failure(struct shard *shard, uint32_t generation, usec_t started, const char *sqlstate,
+                         const char *message)
 {
 	struct pool *pool = shard->pool;
 	struct login_failure failure = {
 		.at = worker_now(),
 		.retry_at = worker_now() + worker_settings()->server_login_retry,
 		.generation = generation,
+		.config = shard->config,
 		.from_server = sqlstate,
 	};
 
+	/* The database may be made at any moment, so each client that came after the attempt began gets a new one. */
+	if (sqlstate && strcmp(sqlstate, SQLSTATE_NO_SUCH_DATABASE) == 0)
+		failure.at = failure.retry_at = started;
 	snprintf(failure.sqlstate, sizeof failure.sqlstate, "%s", sqlstate ? sqlstate : SQLSTATE_POOLER);
 	snprintf(failure.message, sizeof failure.message, "%s", message);
 	pthread_mutex_lock(&pool->lock);
@@ -28,23 +35,25 @@ void growth_note_failure(struct shard *shard, uint32_t generation, const char *s
 	pool->failures++;
 }
 
-static bool failing(struct pool *pool, struct login_failure *failure)
+static bool failing(const struct shard *shard, struct login_failure *failure)
 {
+	struct pool *pool = shard->pool;
+
 	if (!pool->failures)
 		return false;
 	pthread_mutex_lock(&pool->lock);
 	*failure = pool->failure;
 	pthread_mutex_unlock(&pool->lock);
-	return failure->generation == pool->database->generation;
+	return failure->generation == pool->database->generation && failure->config >= shard->config;
 }
 
-/* With no server left, the server's own refusal goes to those who waited for it, and later clients fail at once.
- * A server that is only starting up is waited for. */
+/* With no server left that they could get, the server's own refusal goes to those who waited for it, and later clients
+ * fail at once. A server that is only starting up is waited for. */
 static void tell_waiters(struct shard *shard, const struct login_failure *failure)
 {
 	char text[sizeof failure->message + 80];
 
-	if (shard->pool->servers || strcmp(failure->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW) == 0)
+	if (strcmp(failure->sqlstate, SQLSTATE_CANNOT_CONNECT_NOW) == 0 || slots_any_reusable(shard->pool))
 		return;
 	if (failure->from_server)
 		shard_refuse(shard, 0, failure->at, failure->sqlstate, failure->message);
@@ -55,121 +64,150 @@ static void tell_waiters(struct shard *shard, const struct login_failure *failur
 	shard_refuse(shard, failure->at + 1, INT64_MAX, SQLSTATE_POOLER, text);
 }
 
+/* Whether none of the pool's servers is logging in or closing. */
+static bool is_settled(const struct shard *shard)
+{
+	return shard->pool->quota.used - shard->claim.granted == shard->pool->working;
+}
+
 /* How many logins may start: after a failure, one at a time and only when the pause is over. */
 static int logins_allowed(struct shard *shard)
 {
-	struct pool *pool = shard->pool;
 	struct login_failure failure;
 
-	if (!failing(pool, &failure))
+	if (!failing(shard, &failure))
 		return INT32_MAX;
 	tell_waiters(shard, &failure);
-	return worker_now() >= failure.retry_at && pool->servers == pool->working;
+	return worker_now() >= failure.retry_at && is_settled(shard);
 }
 
-static bool reserve_for_waiter(struct shard *shard, const struct waiter *first)
+/* How many servers the pool may have now, or 0 for any number. */
+static int pool_limit(const struct shard *shard)
 {
 	const struct pool_settings *settings = &shard->settings;
+	const struct waiter *first = shard_first_waiter(shard);
 	usec_t patience = worker_settings()->reserve_pool_timeout;
+	int limit = settings->pool_size;
 
-	if (slots_reserve(shard, settings->pool_size, true))
-		return true;
-	if (!settings->pool_size || !settings->reserve_pool_size || !patience ||
-	    worker_now() - first->since < patience || shard->pool->servers < settings->pool_size ||
-	    !slots_reserve(shard, settings->pool_size + settings->reserve_pool_size, true))
-		return false;
-	log_warning("%s/%s: taking connection from reserve_pool", shard->pool->database->name, shard->pool->user->name);
-	return true;
+	if (limit && settings->reserve_pool_size && patience && worker_now() - first->since >= patience)
+		limit += settings->reserve_pool_size;
+	if (!shard->shared || !first->ops->is_client || !list_empty(&shard->dedicated))
+		return limit;
+
+	/* With a server for every client, the one for this waiter is on another worker, and will come from there. */
+	int useful = shard->pool->clients + shard->pool->set_aside;
+	return limit && limit < useful ? limit : useful;
 }
 
-static int unserved(const struct shard *shard)
+/* How many more servers the waiters need. */
+static int shortfall(struct shard *shard)
 {
-	return shard->waiter_count + !list_empty(&shard->dedicated) - shard->coming - shard->shown.arriving;
+	bool dedicated = !list_empty(&shard->dedicated);
+	int needed = shard->waiter_count + dedicated - shard->coming - shard->shown.arriving;
+
+	if (needed > 0 && shard->shared)
+		needed -= balance_ask(shard, needed);
+	return needed > 0 ? needed : dedicated;
 }
 
 static void open_for_first(struct shard *shard)
 {
+	const struct pool *pool = shard->pool;
 	struct list *link = list_pop(&shard->dedicated);
 
+	if (shard->settings.pool_size && pool->quota.used > shard->settings.pool_size)
+		log_warning("%s/%s: taking connection from reserve_pool", pool->database->name, pool->user->name);
 	pool_events->open(shard, link ? container_of(link, struct waiter, link) : NULL);
+	shard_schedule(shard);
 }
 
-static void use_granted_slots(struct shard *shard)
+void growth_note_full_host(struct shard *shard, struct host *host)
 {
-	if (!shard->shown.slots)
+	if (shard->has_host_list && !shard->claim.quotas[QUOTA_HOST])
+		slots_set_host(shard, host);
+	else
+		host_drop(host);
+}
+
+/* Where any host of a list will do, a shard that queues for one changes to another that has room first. */
+static void look_at_other_hosts(struct shard *shard)
+{
+	const struct config_database *entry = config_find_database(shard->worker->config, shard->pool->database->name);
+
+	if (entry->load_balance_hosts != LOAD_BALANCE_ROUND_ROBIN || entry->target_session_attrs != SESSION_ATTRS_ANY)
 		return;
-	slots_stop_waiting(shard);
-	for (int slots = atomic_exchange(&shard->shown.slots, 0); slots > 0; slots--) {
-		if (shard_first_waiter(shard) && !shard_paused(shard))
-			open_for_first(shard);
-		else
-			slots_return(shard);
+	for (size_t i = 0; i < entry->host_count; i++) {
+		struct host *host = host_get(&entry->hosts[i]);
+
+		if (host && !host->failing && slots_sooner_on(shard, host)) {
+			slots_set_host(shard, host);
+			return;
+		}
+		host_drop(host);
 	}
+}
+
+static bool awaits_listed_host(const struct shard *shard)
+{
+	return shard->has_host_list && shard->claim.quotas[QUOTA_HOST];
+}
+
+/* False if the shard is left waiting for a slot. */
+static bool open_for_waiters(struct shard *shard)
+{
+	int needed = shortfall(shard);
+
+	for (int allowed = logins_allowed(shard); needed && allowed && shard_first_waiter(shard); needed--) {
+		if (awaits_listed_host(shard) && worker_now() >= shard->next_request)
+			look_at_other_hosts(shard);
+		if (!slots_reserve(shard, needed < allowed ? needed : allowed, pool_limit(shard)))
+			return false;
+		open_for_first(shard);
+		allowed = logins_allowed(shard);
+	}
+	return true;
 }
 
 void grow_for_waiters(struct shard *shard)
 {
-	use_granted_slots(shard);
-	if (!shard_first_waiter(shard) || shard_paused(shard)) {
-		slots_stop_waiting(shard);
+	if (shard_first_waiter(shard) && !shard_paused(shard) && !open_for_waiters(shard))
 		return;
-	}
-
-	int needed = unserved(shard);
-	if (needed > 0 && shard->shared)
-		needed -= balance_ask(shard, needed);
-	if (needed <= 0 && !list_empty(&shard->dedicated))
-		needed = 1;
-
-	int allowed = logins_allowed(shard);
-	for (struct waiter *first; needed > 0 && allowed > 0 && (first = shard_first_waiter(shard)); needed--) {
-		if (!reserve_for_waiter(shard, first))
-			break;
-		open_for_first(shard);
-		allowed = shard->pool->failures ? 0 : allowed;
-		shard_schedule(shard);
-	}
+	slots_stop_waiting(shard);
+	if (awaits_listed_host(shard) && !shard_first_waiter(shard))
+		slots_set_host(shard, NULL);
 }
 
 void grow_to_minimum(struct shard *shard)
 {
 	const struct pool_settings *settings = &shard->settings;
+	struct pool *pool = shard->pool;
+	struct login_failure failure;
 	int minimum = settings->pool_size && settings->pool_size < settings->min_pool_size ? settings->pool_size
 	                                                                                   : settings->min_pool_size;
 
-	if (shard->pool->servers >= minimum || (list_empty(&shard->clients) && !shard->kept_warm))
+	if (pool->quota.used >= minimum || (list_empty(&shard->clients) && !shard->kept_warm) ||
+	    database_is_vacated(pool->database))
+		return;
+	/* No client waits for these, so they keep the pause even where the database is missing. */
+	if (failing(shard, &failure) && worker_now() < failure.at + worker_settings()->server_login_retry)
 		return;
 	/* It never evicts, or two pools' minimums under one limit would chase each other. */
-	for (int allowed = logins_allowed(shard); allowed > 0 && slots_reserve(shard, minimum, false);) {
+	for (int count = minimum - pool->quota.used; count > 0 && logins_allowed(shard) && slots_try(shard, minimum);
+	     count--)
 		pool_events->open(shard, NULL);
-		allowed = shard->pool->failures ? 0 : allowed;
-	}
 }
 
 bool growth_exhausted(const struct shard *shard)
 {
-	return shard->is_starved || shard->pool->failures ||
-	       (shard->settings.pool_size && shard->pool->servers >= shard->settings.pool_size);
-}
-
-static bool eviction_is_due(struct shard *shard)
-{
-	struct waiter *first = shard_first_waiter(shard);
-
-	if (!list_empty(&shard->dedicated))
-		return growth_exhausted(shard) && shard->pool->servers == shard->pool->working;
-	if (shard->evict_for && !slots_anyone_starved())
-		shard->evict_for = 0;
-	/* A pool's last server first serves those who came before the other pool's waiter. */
-	return shard->evict_for && (!first || first->since > shard->evict_for || shard->pool->working > 1);
+	return shard->lacking || shard->pool->failures ||
+	       (shard->settings.pool_size && shard->pool->quota.used >= shard->settings.pool_size);
 }
 
 void growth_evict(struct shard *shard)
 {
-	if (atomic_load_explicit(&shard->shown.evict_for, memory_order_relaxed))
-		shard->evict_for = atomic_exchange(&shard->shown.evict_for, 0);
-	if (!shard->idle_count || !eviction_is_due(shard))
-		return;
-	shard->evict_for = 0;
-	pool_events->close(container_of(shard->idle.prev, struct pooled, idle_node), "evicted");
+	if (shard->idle_count && !list_empty(&shard->dedicated) && growth_exhausted(shard) &&
+	    shard->pool->quota.used == shard->pool->working)
+		pool_events->close(container_of(shard->idle.prev, struct pooled, idle_node), "evicted");
+	if (shard->idle_count && slots_waiting)
+		slots_offer_idle(shard);
 }

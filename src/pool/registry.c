@@ -9,21 +9,6 @@ static struct user *users;
 static struct pool *pools;
 static uint64_t ids_given;
 
-void registry_lock(void)
-{
-	pthread_mutex_lock(&lock);
-}
-
-void registry_unlock(void)
-{
-	pthread_mutex_unlock(&lock);
-}
-
-struct pool *registry_pools_locked(void)
-{
-	return pools;
-}
-
 bool count_reserve(_Atomic int *count, int limit)
 {
 	int seen = atomic_load(count);
@@ -50,6 +35,7 @@ static struct database *database_add_locked(const char *name, bool automatic)
 		return NULL;
 	memcpy(database->name, name, size);
 	list_init(&database->pools);
+	quota_init(&database->quota);
 	database->id = ++ids_given;
 	database->last_used = clock_now();
 	database->is_console = strcmp(name, CONSOLE_DATABASE) == 0;
@@ -69,13 +55,13 @@ struct database *database_get(const char *name, bool automatic)
 {
 	struct database *database;
 
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	HASH_FIND_STR(databases, name, database);
 	if (!database)
 		database = database_add_locked(name, automatic);
 	if (database)
 		database->holds++;
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 	return database;
 }
 
@@ -83,10 +69,10 @@ void database_drop(struct database *database)
 {
 	if (!database)
 		return;
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	database->holds--;
 	database->last_used = clock_now();
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 }
 
 static struct user *user_add_locked(const char *name)
@@ -97,6 +83,7 @@ static struct user *user_add_locked(const char *name)
 	if (!user)
 		return NULL;
 	memcpy(user->name, name, size);
+	quota_init(&user->quota);
 	HASH_ADD_STR(users, name, user);
 	if (user->hh.tbl)
 		return user;
@@ -108,13 +95,13 @@ struct user *user_get(const char *name)
 {
 	struct user *user;
 
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	HASH_FIND_STR(users, name, user);
 	if (!user)
 		user = user_add_locked(name);
 	if (user)
 		user->holds++;
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 	return user;
 }
 
@@ -122,12 +109,12 @@ void user_drop(struct user *user)
 {
 	if (!user)
 		return;
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	if (--user->holds == 0) {
 		HASH_DELETE(hh, users, user);
 		free(user);
 	}
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 }
 
 static struct pool *pool_add_locked(struct pool_key key)
@@ -150,6 +137,7 @@ static struct pool *pool_add_locked(struct pool_key key)
 	pool->user = key.user;
 	pool->id = ++ids_given;
 	pool->user->holds++;
+	quota_init(&pool->quota);
 	list_append(&pool->database->pools, &pool->in_database);
 	pthread_mutex_init(&pool->lock, NULL);
 	for (unsigned i = 0; i < proxy_worker_count(); i++)
@@ -162,13 +150,13 @@ struct pool *pool_get(struct database *database, struct user *user)
 	struct pool_key key = {database, user};
 	struct pool *pool;
 
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	HASH_FIND(hh, pools, &key, sizeof key, pool);
 	if (!pool)
 		pool = pool_add_locked(key);
 	if (pool)
-		pool_hold(pool);
-	registry_unlock();
+		pool_hold(pool)->last_used = clock_now();
+	pthread_mutex_unlock(&lock);
 	return pool;
 }
 
@@ -180,18 +168,18 @@ void pool_drop(struct pool *pool)
 
 void registry_each_database(void (*visit)(struct database *database, void *arg), void *arg)
 {
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	for (struct database *database = databases; database; database = database->hh.next)
 		visit(database, arg);
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 }
 
 void registry_each_user(void (*visit)(struct user *user, void *arg), void *arg)
 {
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	for (struct user *user = users; user; user = user->hh.next)
 		visit(user, arg);
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 }
 
 /* What a sweep has taken out of the tables. A database is linked by `pools`, which is empty by then. */
@@ -201,15 +189,21 @@ struct swept {
 
 static void sweep_pool_locked(struct pool *pool, struct swept *swept)
 {
+	struct traffic *past = &pool->database->past_traffic;
+
+	for (unsigned i = 0; i < proxy_worker_count(); i++) {
+#define ADD_COUNTER(name) counter_add(&past->name, counter_get(&pool->shards[i].traffic.name));
+		TRAFFIC_COUNTERS(ADD_COUNTER)
+	}
 	HASH_DELETE(hh, pools, pool);
 	list_remove(&pool->in_database);
 	list_append(&swept->pools, &pool->in_database);
 }
 
-/* A pool that has never worked is kept only while it remembers a failure that paces further attempts. */
-static bool pool_is_stillborn(struct pool *pool, usec_t now)
+/* For a pool that nothing holds. It is kept while it remembers a failure that paces further attempts. */
+static bool pool_is_due(struct pool *pool, usec_t timeout, usec_t now)
 {
-	if (pool->ever_worked || pool->database->is_console)
+	if (pool->database->is_console || (pool->ever_worked && (timeout == 0 || now - pool->last_used < timeout)))
 		return false;
 	pthread_mutex_lock(&pool->lock);
 	bool pacing = now < pool->failure.retry_at;
@@ -217,26 +211,31 @@ static bool pool_is_stillborn(struct pool *pool, usec_t now)
 	return !pacing;
 }
 
-static void sweep_database_locked(struct database *database, usec_t timeout, bool all, struct swept *swept)
+static void sweep_database_locked(struct database *database, const struct settings *settings, bool all,
+                                  struct swept *swept)
 {
-	usec_t now = clock_now();
+	usec_t now = clock_now(), timeout = settings->autodb_idle_timeout;
 	bool used = database->holds > 0;
 
 	list_each_safe(link, &database->pools) {
 		struct pool *pool = container_of(link, struct pool, in_database);
 
-		if (pool->holds > 0)
+		if (pool->holds > 0) {
 			used = true;
-		else if (all || pool_is_stillborn(pool, now))
+			pool->last_used = now;
+		} else if (all || pool_is_due(pool, settings->pool_idle_timeout, now)) {
 			sweep_pool_locked(pool, swept);
+		}
 	}
 	if (used) {
 		database->last_used = now;
 		return;
 	}
+
+	bool has_worked = !list_empty(&database->pools) || counter_get(&database->past_traffic.server_assignment_count);
 	if (database->automatic && !all &&
 	    (database->paused || database->disabled ||
-	     (!list_empty(&database->pools) && (timeout == 0 || now - database->last_used < timeout))))
+	     (has_worked && (timeout == 0 || now - database->last_used < timeout))))
 		return;
 	while (!list_empty(&database->pools))
 		sweep_pool_locked(container_of(database->pools.next, struct pool, in_database), swept);
@@ -267,12 +266,12 @@ void registry_sweep(const struct config *config, bool all)
 
 	list_init(&swept.pools);
 	list_init(&swept.databases);
-	registry_lock();
+	pthread_mutex_lock(&lock);
 	for (struct database *database = databases, *next; database; database = next) {
 		next = database->hh.next;
-		sweep_database_locked(database, config->settings.autodb_idle_timeout, all, &swept);
+		sweep_database_locked(database, &config->settings, all, &swept);
 	}
-	registry_unlock();
+	pthread_mutex_unlock(&lock);
 	if (!list_empty(&swept.pools))
 		workers_run(retire_shards, &swept);
 	list_each_safe(link, &swept.pools)

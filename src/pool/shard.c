@@ -2,6 +2,7 @@
 
 #include "pool/balance.h"
 #include "pool/growth.h"
+#include "pool/host.h"
 #include "pool/registry.h"
 #include "pool/slots.h"
 #include "pool/workers.h"
@@ -24,17 +25,24 @@ struct shape *shard_shapes(struct shard *shard)
 	return shard->shapes;
 }
 
-void shard_add(struct shard *shard, struct pooled *pooled)
+static void take_in(struct shard *shard, struct pooled *pooled)
 {
 	list_init(&pooled->idle_node);
 	list_append(&shard->servers, &pooled->node);
 	shard->shown.servers = ++shard->server_count;
 }
 
+void shard_add(struct shard *shard, struct pooled *pooled)
+{
+	slots_open(shard, pooled);
+	take_in(shard, pooled);
+}
+
 void shard_receive(struct shard *shard, struct pooled *pooled)
 {
 	shard->shown.arriving--;
-	shard_add(shard, pooled);
+	pooled->slot.owner = &shard->claim;
+	take_in(shard, pooled);
 	shard_schedule(shard);
 }
 
@@ -44,10 +52,25 @@ void shard_remove(struct shard *shard, struct pooled *pooled)
 	shard->shown.servers = --shard->server_count;
 }
 
+void pooled_set_aside(struct shard *shard, struct pooled *pooled)
+{
+	if (!pooled->set_aside)
+		shard->pool->set_aside++;
+	pooled->set_aside = true;
+}
+
+static void end_set_aside(struct shard *shard, struct pooled *pooled)
+{
+	if (pooled->set_aside)
+		shard->pool->set_aside--;
+	pooled->set_aside = false;
+}
+
 void shard_close(struct shard *shard, struct pooled *pooled)
 {
 	shard_remove(shard, pooled);
-	slots_return(shard);
+	end_set_aside(shard, pooled);
+	slots_close(shard, pooled);
 }
 
 bool pooled_needs_check(const struct pooled *pooled)
@@ -62,6 +85,7 @@ bool pooled_needs_check(const struct pooled *pooled)
 void shard_take_idle(struct shard *shard, struct pooled *pooled)
 {
 	list_remove(&pooled->idle_node);
+	atomic_store_explicit(&pooled->slot.idle_since, 0, memory_order_relaxed);
 	atomic_store_explicit(&shard->shown.idle, --shard->idle_count, memory_order_relaxed);
 }
 
@@ -72,16 +96,19 @@ void shard_put_idle(struct shard *shard, struct pooled *pooled)
 	else
 		list_prepend(&shard->idle, &pooled->idle_node);
 	shard->idle_count++;
+	atomic_store_explicit(&pooled->slot.idle_since, worker_now(), memory_order_relaxed);
+	end_set_aside(shard, pooled);
 	/* With waiters here, the server is about to be used, and other workers need not learn of it. */
-	if (shard_first_waiter(shard) || shard->evict_for) {
+	if (shard_first_waiter(shard)) {
 		shard_schedule(shard);
-	} else if (!shard->shared) {
-		atomic_store_explicit(&shard->shown.idle, shard->idle_count, memory_order_relaxed);
-	} else {
-		atomic_store(&shard->shown.idle, shard->idle_count);
-		if (balance_wanted(shard))
-			shard_schedule(shard);
+		return;
 	}
+	if (shard->shared)
+		atomic_store(&shard->shown.idle, shard->idle_count);
+	else
+		atomic_store_explicit(&shard->shown.idle, shard->idle_count, memory_order_relaxed);
+	if ((shard->shared && balance_wanted(shard)) || slots_claimed(pooled))
+		shard_schedule(shard);
 }
 
 static struct pooled *next_idle(const struct shard *shard)
@@ -110,9 +137,11 @@ static struct pooled *choose_idle(const struct shard *shard, const struct waiter
 	return next;
 }
 
-static void check_out(struct shard *shard, struct pooled *pooled)
+static void check_out(struct shard *shard, struct pooled *pooled, const struct waiter *waiter)
 {
 	shard_take_idle(shard, pooled);
+	if (!waiter->ops->is_client)
+		pooled_set_aside(shard, pooled);
 	pooled->checked = false;
 	pooled->used = true;
 }
@@ -121,11 +150,11 @@ struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter)
 {
 	/* A dispatch that is due may owe the idle connections to someone who came earlier. */
 	if (shard->idle_count && !shard->waiter_count && !waiter->dedicated && list_empty(&shard->dispatch.link) &&
-	    !shard_paused(shard)) {
+	    !shard_paused(shard) && shard->generation == shard->pool->database->generation) {
 		struct pooled *pooled = choose_idle(shard, waiter);
 
 		if (pooled) {
-			check_out(shard, pooled);
+			check_out(shard, pooled, waiter);
 			return pooled;
 		}
 	}
@@ -148,7 +177,8 @@ static void serve_waiters(struct shard *shard)
 			checks++;
 			continue;
 		}
-		check_out(shard, pooled);
+		check_out(shard, pooled, waiter);
+		atomic_store_explicit(&shard->claim.served_at, worker_now(), memory_order_relaxed);
 		if (shard->settings.pipeline_depth > 1 && pool_events->share(pooled))
 			continue;
 		shard_leave(shard, waiter);
@@ -156,11 +186,25 @@ static void serve_waiters(struct shard *shard)
 	}
 }
 
+/* Any thread may retire a database's servers, and none of them may be handed out afterwards. */
+static void close_retired(struct shard *shard)
+{
+	const struct database *database = shard->pool->database;
+	uint32_t generation = database->generation;
+
+	if (shard->generation == generation && !database->vacancies)
+		return;
+	shard->generation = generation;
+	list_each_safe(node, &shard->idle)
+		pool_events->review(container_of(node, struct pooled, idle_node));
+}
+
 static void dispatch(struct task *task)
 {
 	struct shard *shard = container_of(task, struct shard, dispatch);
 
 	shard->dispatching = true;
+	close_retired(shard);
 	growth_evict(shard);
 	if (!shard_paused(shard)) {
 		if (shard->shared && shard->idle_count && shard->waiter_count)
@@ -188,6 +232,7 @@ static void on_wake(struct mail *mail)
 	struct pool *pool = shard->pool;
 
 	shard->shown.woken = false;
+	shard->next_request = shard->next_offer = 0;
 	shard_get(pool);
 	list_remove(&shard->dispatch.link);
 	dispatch(&shard->dispatch);
@@ -202,11 +247,15 @@ void shard_wake(struct shard *shard)
 	loop_post(&shard->worker->loop, &shard->wake);
 }
 
+static void wake_claimant(struct claim *claim)
+{
+	shard_wake(container_of(claim, struct shard, claim));
+}
+
 void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
 {
-	struct list *lists[] = {&shard->link,    &shard->clients,       &shard->servers,
-	                        &shard->idle,    &shard->waiters,       &shard->dedicated,
-	                        &shard->starved, &shard->dispatch.link, &shard->reminder.link};
+	struct list *lists[] = {&shard->link,    &shard->clients,   &shard->servers,       &shard->idle,
+	                        &shard->waiters, &shard->dedicated, &shard->dispatch.link, &shard->reminder.link};
 
 	for (size_t i = 0; i < lengthof(lists); i++)
 		list_init(lists[i]);
@@ -216,6 +265,10 @@ void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
 	shard->dispatch.run = dispatch;
 	shard->reminder.run = remind;
 	shard->wake.run = on_wake;
+	claim_init(&shard->claim, wake_claimant);
+	shard->claim.quotas[QUOTA_POOL] = &pool->quota;
+	shard->claim.quotas[QUOTA_USER] = &pool->user->quota;
+	shard->claim.quotas[QUOTA_DATABASE] = &pool->database->quota;
 }
 
 void shard_configure(struct shard *shard)
@@ -236,9 +289,9 @@ void shard_configure(struct shard *shard)
 	shard->removed = !entry && !pool->database->is_console;
 	shard->kept_warm = shard->worker->index == 0 && entry && !config_database_is_fallback(entry) && entry->user &&
 	                   strcmp(entry->user, pool->user->name) == 0;
-	shard->idle_timeouts = config->settings.client_idle_timeout > 0;
-	for (const struct config_user *user = config->users; user && !shard->idle_timeouts; user = user->hh.next)
-		shard->idle_timeouts = user->own.client_idle_timeout > 0;
+	shard->has_host_list = entry && entry->host_count > 1;
+	shard->next_request = 0;
+	slots_set_host(shard, entry && entry->host_count == 1 ? host_get(entry->hosts) : NULL);
 }
 
 struct shard *shard_get(struct pool *pool)
@@ -254,7 +307,7 @@ struct shard *shard_get(struct pool *pool)
 
 void shard_retire(struct shard *shard)
 {
-	slots_stop_waiting(shard);
+	slots_forget(shard);
 	list_remove(&shard->dispatch.link);
 	list_remove(&shard->reminder.link);
 	list_remove(&shard->link);

@@ -1,153 +1,237 @@
 #include "pool/slots.h"
 
+#include "pool/host.h"
 #include "pool/registry.h"
 #include "pool/workers.h"
 
-/* How often a starved shard looks for a server to evict, and how long its waiters must have waited for that if the pool
- * has servers already. Without the pause, two busy pools would take each other's servers between any two queries. */
-#define EVICTION_PAUSE (20 * USEC_PER_MSEC)
+/* How often a busy shard may take the lock to make offers that were declined before. */
+#define OFFER_INTERVAL USEC_PER_MSEC
 
-static struct list starved = {&starved, &starved}; /* struct shard, oldest first; under the registry's lock */
-static _Atomic int starved_count;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+_Atomic int slots_waiting;
 
-static bool reached(const _Atomic int *count, int limit)
+/* Takes the lock, and brings the shard's quotas up to date with its configuration. */
+static void lock_with_limits(struct shard *shard)
 {
-	return limit > 0 && atomic_load(count) >= limit;
+	struct quota *const *quotas = shard->claim.quotas;
+
+	pthread_mutex_lock(&lock);
+	quotas[QUOTA_USER]->limit = shard->settings.max_user_connections;
+	quotas[QUOTA_DATABASE]->limit = shard->settings.max_db_connections;
+	if (quotas[QUOTA_HOST])
+		quotas[QUOTA_HOST]->limit = worker_settings()->max_host_connections;
 }
 
-static bool owners_full(const struct pool *pool, const struct slot_limits *limits)
+/* A shard that waits holds its pool, since any thread may wake it. */
+static void set_lacking(struct shard *shard, int lacking)
 {
-	return reached(&pool->database->servers, limits->database) || reached(&pool->user->servers, limits->user);
-}
+	int change = (lacking > 0) - (shard->lacking > 0);
 
-static void count_locked(struct pool *pool, int change)
-{
-	pool->servers += change;
-	pool->database->servers += change;
-	pool->user->servers += change;
-	proxy_state.servers += change;
-}
-
-static bool take_locked(struct pool *pool, const struct slot_limits *limits)
-{
-	if (reached(&pool->servers, limits->pool) || owners_full(pool, limits))
-		return false;
-	count_locked(pool, 1);
-	return true;
-}
-
-static void unqueue_locked(struct shard *shard)
-{
-	if (!list_empty(&shard->starved))
-		starved_count--;
-	list_remove(&shard->starved);
-}
-
-/* Idle servers go first. A busy one is taken only from a pool that has clearly more, or for a pool that has none. */
-static struct shard *find_victim_locked(const struct pool *needy, const struct slot_limits *limits)
-{
-	bool by_database = reached(&needy->database->servers, limits->database);
-	struct shard *victim = NULL;
-	int best = 0;
-
-	for (struct pool *pool = registry_pools_locked(); pool; pool = pool->hh.next) {
-		if (pool == needy || (by_database ? pool->database != needy->database : pool->user != needy->user))
-			continue;
-
-		bool has_more = !needy->servers || pool->servers >= needy->servers + 2;
-		for (struct shard *shard = pool->shards; shard < pool->shards + proxy_worker_count(); shard++) {
-			int score = shard->shown.idle ? INT32_MAX / 2 + pool->servers : has_more ? pool->servers : 0;
-
-			if (shard->shown.servers && score > best) {
-				best = score;
-				victim = shard;
-			}
-		}
-	}
-	return victim;
-}
-
-static bool may_evict(const struct shard *shard, usec_t since)
-{
-	usec_t now = worker_now();
-
-	return now - shard->evict_asked >= EVICTION_PAUSE && (!shard->pool->servers || now - since >= EVICTION_PAUSE);
-}
-
-static void starve_locked(struct shard *shard, const struct slot_limits *limits, usec_t since)
-{
-	shard->is_starved = true;
-	shard->starved_limits = *limits;
-	if (list_empty(&shard->starved)) {
-		list_append(&starved, &shard->starved);
-		starved_count++;
-	}
-	if (!may_evict(shard, since))
-		return;
-	shard->evict_asked = worker_now();
-
-	struct shard *victim = find_victim_locked(shard->pool, limits);
-	if (victim) {
-		victim->shown.evict_for = since;
-		shard_wake(victim);
+	shard->lacking = lacking;
+	if (change) {
+		slots_waiting += change;
+		shard->pool->holds += change;
 	}
 }
 
-bool slots_reserve(struct shard *shard, int pool_limit, bool insist)
+bool slots_reserve(struct shard *shard, int wanted, int pool_limit)
 {
-	struct pool *pool = shard->pool;
-	struct slot_limits limits = {pool_limit, shard->settings.max_db_connections,
-	                             shard->settings.max_user_connections};
-	struct waiter *first = shard_first_waiter(shard);
-	usec_t since = first ? first->since : worker_now();
+	struct claim *claim = &shard->claim;
+	int room = pool_limit - shard->pool->quota.used + claim->granted;
 
-	/* A saturated pool comes here after every query, and must not touch the lock. */
-	if (reached(&pool->servers, pool_limit))
+	/* A saturated pool comes here after every query, and must not take the lock. */
+	if (pool_limit && room <= 0) {
+		slots_stop_waiting(shard);
 		return false;
-	if (owners_full(pool, &limits) && (!insist || (shard->is_starved && !may_evict(shard, since))))
+	}
+	if (pool_limit && wanted > room)
+		wanted = room;
+	atomic_store_explicit(&claim->since, shard_first_waiter(shard)->since, memory_order_relaxed);
+	if (wanted == shard->lacking && worker_now() < shard->next_request)
 		return false;
 
-	registry_lock();
-	bool taken = take_locked(pool, &limits);
-	if (!taken && insist && !reached(&pool->servers, pool_limit))
-		starve_locked(shard, &limits, since);
-	registry_unlock();
+	set_lacking(shard, wanted);
+	lock_with_limits(shard);
+	enum claim_result result = claim_request(claim, wanted, pool_limit, worker_now());
+	pthread_mutex_unlock(&lock);
+	shard->next_request = result == CLAIM_QUEUED ? worker_now() + WORKER_TICK / 2 : 0;
+	if (result == CLAIM_ASKED)
+		loop_defer_later(this_loop, &shard->reminder);
+	return result == CLAIM_GRANTED;
+}
+
+bool slots_try(struct shard *shard, int pool_limit)
+{
+	lock_with_limits(shard);
+	bool taken = claim_try(&shard->claim, pool_limit, worker_now());
+	pthread_mutex_unlock(&lock);
 	return taken;
 }
 
-void slots_return(struct shard *shard)
+void slots_give_back(struct shard *shard)
+{
+	pthread_mutex_lock(&lock);
+	claim_give_back(&shard->claim, worker_now());
+	pthread_mutex_unlock(&lock);
+}
+
+void slots_stop_waiting(struct shard *shard)
+{
+	if (!shard->lacking)
+		return;
+	pthread_mutex_lock(&lock);
+	claim_stop(&shard->claim, worker_now());
+	pthread_mutex_unlock(&lock);
+	set_lacking(shard, 0);
+}
+
+static void withdraw_to(struct shard *shard, struct host *host)
+{
+	struct host *old = host_of(shard->claim.quotas[QUOTA_HOST]);
+
+	pthread_mutex_lock(&lock);
+	claim_withdraw(&shard->claim, worker_now());
+	shard->claim.quotas[QUOTA_HOST] = host ? &host->quota : NULL;
+	pthread_mutex_unlock(&lock);
+	set_lacking(shard, 0);
+	host_drop(old);
+}
+
+void slots_set_host(struct shard *shard, struct host *host)
+{
+	if (host == host_of(shard->claim.quotas[QUOTA_HOST]))
+		host_drop(host);
+	else
+		withdraw_to(shard, host);
+}
+
+void slots_forget(struct shard *shard)
+{
+	withdraw_to(shard, NULL);
+}
+
+bool slots_sooner_on(struct shard *shard, struct host *host)
+{
+	const struct claim *claim = &shard->claim;
+
+	pthread_mutex_lock(&lock);
+	bool sooner = !claim->promised[QUOTA_HOST] && !claim->granted &&
+	              !quota_can_yield(claim->quotas[QUOTA_HOST], QUOTA_HOST) &&
+	              quota_can_yield(&host->quota, QUOTA_HOST);
+	pthread_mutex_unlock(&lock);
+	return sooner;
+}
+
+void slots_open(struct shard *shard, struct pooled *pooled)
+{
+	pthread_mutex_lock(&lock);
+	slot_open(&pooled->slot, &shard->claim);
+	pthread_mutex_unlock(&lock);
+	host_hold(slots_host(pooled));
+	proxy_state.servers++;
+}
+
+void slots_close(struct shard *shard, struct pooled *pooled)
 {
 	struct pool *pool = shard->pool;
 
-	registry_lock();
-	count_locked(pool, -1);
-	list_each_safe(link, &starved) {
-		struct shard *next = container_of(link, struct shard, starved);
-
-		if (take_locked(next->pool, &next->starved_limits)) {
-			unqueue_locked(next);
-			next->shown.slots++;
-			shard_wake(next);
-		}
-	}
-	registry_unlock();
+	pthread_mutex_lock(&lock);
+	slot_close(&pooled->slot, worker_now());
+	pthread_mutex_unlock(&lock);
+	host_drop(slots_host(pooled));
+	proxy_state.servers--;
 	for (uint64_t wanting = pool->wanting; wanting; wanting &= wanting - 1)
 		shard_wake(&pool->shards[__builtin_ctzll(wanting)]);
 	shard_schedule(shard);
 }
 
-void slots_stop_waiting(struct shard *shard)
+struct host *slots_host(const struct pooled *pooled)
 {
-	if (!shard->is_starved)
-		return;
-	shard->is_starved = false;
-	shard->evict_asked = 0;
-	registry_lock();
-	unqueue_locked(shard);
-	registry_unlock();
+	return host_of(pooled->slot.quotas[QUOTA_HOST]);
 }
 
-bool slots_anyone_starved(void)
+bool slots_move(struct pooled *pooled, struct host *host)
 {
-	return starved_count > 0;
+	struct host *old = slots_host(pooled);
+
+	if (host == old)
+		return true;
+	pthread_mutex_lock(&lock);
+	host->quota.limit = worker_settings()->max_host_connections;
+	bool moved = slot_move(&pooled->slot, &host->quota, worker_now());
+	pthread_mutex_unlock(&lock);
+	if (moved) {
+		host_hold(host);
+		host_drop(old);
+	}
+	return moved;
+}
+
+bool slots_refused(struct pooled *pooled, enum quota_kind kind)
+{
+	pthread_mutex_lock(&lock);
+	bool ours = slot_refused(&pooled->slot, kind, worker_now());
+	pthread_mutex_unlock(&lock);
+	return ours;
+}
+
+/* When the first waiter on any worker came, or 0. */
+static usec_t oldest_waiter(const struct shard *shard)
+{
+	const struct waiter *first = shard_first_waiter(shard);
+	usec_t oldest = first ? first->since : 0;
+
+	for (uint64_t wanting = shard->pool->wanting; wanting; wanting &= wanting - 1) {
+		const struct shard *other = &shard->pool->shards[__builtin_ctzll(wanting)];
+		usec_t since = other == shard ? 0 : other->shown.oldest;
+
+		if (since && (!oldest || since < oldest))
+			oldest = since;
+	}
+	return oldest;
+}
+
+static enum offer_result offer(struct shard *shard, struct pooled *pooled)
+{
+	struct offer offer = {worker_now(), pooled->ready_at, oldest_waiter(shard)};
+
+	pthread_mutex_lock(&lock);
+	enum offer_result result = slot_offer(&pooled->slot, &offer);
+	pthread_mutex_unlock(&lock);
+	if (result != OFFER_TAKEN)
+		shard->next_offer = offer.now + OFFER_INTERVAL;
+	return result;
+}
+
+void slots_offer_idle(struct shard *shard)
+{
+	bool too_soon = worker_now() < shard->next_offer, again = false;
+
+	for (struct list *node = shard->idle.prev; node != &shard->idle;) {
+		struct pooled *pooled = container_of(node, struct pooled, idle_node);
+
+		node = node->prev;
+		if (!slots_claimed(pooled))
+			continue;
+
+		enum offer_result result = too_soon ? OFFER_NOT_YET : offer(shard, pooled);
+		if (result == OFFER_TAKEN)
+			pool_events->close(pooled, "evicted");
+		again |= result == OFFER_NOT_YET;
+	}
+	if (again && shard->idle_count > shard->waiter_count)
+		loop_defer_later(this_loop, &shard->reminder);
+}
+
+static bool is_reusable(const struct slot *slot)
+{
+	return pool_events->is_reusable(container_of(slot, const struct pooled, slot));
+}
+
+bool slots_any_reusable(struct pool *pool)
+{
+	pthread_mutex_lock(&lock);
+	bool any = quota_any_slot(&pool->quota, QUOTA_POOL, is_reusable);
+	pthread_mutex_unlock(&lock);
+	return any;
 }

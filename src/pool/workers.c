@@ -67,12 +67,22 @@ static bool any_pool_rewrites(const struct config *config)
 	return any;
 }
 
+static bool any_idle_timeout(const struct config *config)
+{
+	bool any = config->settings.client_idle_timeout > 0;
+
+	for (const struct config_user *entry = config->users; entry && !any; entry = entry->hh.next)
+		any = entry->own.client_idle_timeout > 0;
+	return any;
+}
+
 void worker_take_config(struct worker *worker)
 {
 	config_drop(worker->config);
 	tls_contexts_drop(worker->tls);
 	worker->config = config_hold(proxy.config);
 	worker->tls = tls_contexts_hold(proxy.tls);
+	worker->idle_timeouts = any_idle_timeout(worker->config);
 	worker->rewrites = worker->rewrites || any_pool_rewrites(worker->config);
 }
 

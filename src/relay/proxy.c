@@ -7,6 +7,7 @@
 #include "link/client.h"
 #include "net/jobs.h"
 #include "net/tls.h"
+#include "pool/host.h"
 #include "query/analyser.h"
 #include "relay/events.h"
 #include "relay/timeouts.h"
@@ -23,6 +24,7 @@ struct kept_entry {
 struct kept_entries {
 	struct kept_entry *items;
 	size_t count;
+	struct buf hosts; /* struct host *, held, so that what is known of them lasts */
 };
 
 static struct kept_entries kept;
@@ -79,6 +81,9 @@ static void kept_drop(struct kept_entries *entries)
 		pool_drop(entries->items[i].pool);
 		database_drop(entries->items[i].database);
 	}
+	for (size_t i = 0; i < buf_len(&entries->hosts) / sizeof(struct host *); i++)
+		host_drop(((struct host **)(void *)buf_bytes(&entries->hosts))[i]);
+	buf_free(&entries->hosts);
 	free(entries->items);
 	*entries = (struct kept_entries){0};
 }
@@ -94,6 +99,20 @@ static bool keep(struct kept_entries *entries, const char *name, const char *use
 	return item->database && (item->pool || !user_name);
 }
 
+static bool keep_hosts(struct kept_entries *entries, const struct config_database *entry)
+{
+	for (size_t i = 0; i < entry->host_count; i++) {
+		struct host *host = host_get(&entry->hosts[i]);
+
+		buf_add(&entries->hosts, &host, sizeof(struct host *));
+		if (!host || entries->hosts.failed) {
+			host_drop(host);
+			return false;
+		}
+	}
+	return true;
+}
+
 static bool keep_configured(struct kept_entries *entries, const struct config *config, struct error *error)
 {
 	*entries = (struct kept_entries){.items = calloc(HASH_COUNT(config->databases) + 1, sizeof *entries->items)};
@@ -103,7 +122,8 @@ static bool keep_configured(struct kept_entries *entries, const struct config *c
 		struct pool_settings settings;
 
 		config_resolve(config, entry->name, entry->user, &settings);
-		if (!config_database_is_fallback(entry))
+		ok = keep_hosts(entries, entry);
+		if (ok && !config_database_is_fallback(entry))
 			ok = keep(entries, entry->name, settings.min_pool_size ? entry->user : NULL);
 	}
 	if (!ok)

@@ -4,6 +4,7 @@
 #include "link/input.h"
 #include "link/link.h"
 #include "link/send.h"
+#include "link/server_vacancy.h"
 #include "relay/batch.h"
 #include "rewrite/rewrite.h"
 #include "session/session.h"
@@ -57,6 +58,7 @@ void server_settle(struct server *server)
 {
 	if (server->exchange.count || server->passing)
 		return;
+	server_end_vacancies(server);
 	if (server->state == SERVER_TESTED)
 		server_release(server);
 	else if (server->client && server->state == SERVER_ACTIVE)

@@ -5,6 +5,7 @@
 #include "link/input.h"
 #include "link/link.h"
 #include "link/send.h"
+#include "link/server_vacancy.h"
 #include "pool/workers.h"
 #include "prepared/prepared.h"
 #include "query/portals.h"
@@ -122,6 +123,8 @@ static bool forward(struct client *client, struct request *request)
 			return false;
 		link_attach(client);
 	}
+	if (request_may_need_vacancy(request))
+		server_vacate_for(client->server, request);
 	if (has_effects || session_is_watching(client) || (request->name && prepared_has_sql_statements(client)))
 		verdict = session_request(client, request);
 	if (verdict == REQUEST_FORWARD && may_be_rewritten(client, request))

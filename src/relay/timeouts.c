@@ -193,7 +193,7 @@ static void shard_review(struct shard *shard)
 	review_waiters(shard, &shard->waiters);
 	review_waiters(shard, &shard->dedicated);
 	review_servers(shard);
-	if (resumed || (shard->idle_timeouts && !suspended) || proxy_state.shutdown == PROXY_DRAIN) {
+	if (resumed || (shard->worker->idle_timeouts && !suspended) || proxy_state.shutdown == PROXY_DRAIN) {
 		list_each_safe(link, &shard->clients)
 			review_client(container_of(link, struct client, node), resumed);
 	}

@@ -323,3 +323,28 @@ def test_disable_pqexec(make_pooler):
         assert client.exchange(m.extended("select 1"), m.sync()).rows == [("1",)]
         client.send(m.query("select 1"))
         assert error(client.read_to_close()) == "PQexec disallowed"
+
+
+def test_pool_idle_timeout_frees_a_pool_and_keeps_its_totals(make_pooler, workers):
+    pooler = make_pooler(workers=workers, pool_idle_timeout=0.2)
+
+    def queries():
+        return [row["total_query_count"] for row in pooler.console("SHOW STATS") if row["database"] == pooler.dbname]
+    pooler.sql("select 1")
+    with pooler.wire(user="md5_user") as client:
+        time.sleep(0.9)
+        assert pooler.pool()["sv_idle"]
+        pooler.console("RECONNECT")
+        wait_until(lambda: not pooler.pool())
+        assert pooler.pool(user="md5_user") and client.value("select 1") == "1"
+    pooler.console("RECONNECT")
+    wait_until(lambda: not pooler.pool(user="md5_user"))
+    assert queries() == [2]
+    assert pooler.value("select 1") == 1
+
+
+def test_a_new_server_is_not_checked(db, make_pooler):
+    db.sql("create sequence checks")
+    pooler = make_pooler(server_check_delay=0, server_check_query="select nextval('checks')")
+    with pooler.wire():
+        assert db.value("select is_called from checks") is False
