@@ -30,6 +30,15 @@ enum __attribute__((packed)) link_state {
 	LINK_BATCHED,  /* its one request shares a server with other clients' */
 };
 
+/* Where a BEGIN stands that the pooler has answered itself; see begin/begin.h. */
+enum __attribute__((packed)) begin_state {
+	BEGIN_NONE,   /* there is none, or a server has run it */
+	BEGIN_SENT,   /* is on its way to the server */
+	BEGIN_HELD,   /* is to go with the first statement */
+	BEGIN_DUE,    /* has waited long enough, and is to go by itself */
+	BEGIN_FAILED, /* its transaction has failed, and no server knows */
+};
+
 /* Why none of a client's messages is looked at. Each reason has one owner, who begins and ends it. */
 enum client_wait {
 	WAIT_REPLIES = 1 << 0,   /* its server is to answer all that it owes; see client_await_replies */
@@ -56,6 +65,7 @@ struct client {
 	uint32_t passing; /* bytes of the present message that are still to be streamed */
 	enum client_state state;
 	enum link_state link;
+	enum begin_state begin;
 	uint16_t waits; /* enum client_wait */
 	uint16_t holds;
 	struct front_message front;
@@ -91,6 +101,7 @@ struct client {
 	struct client_tally *tally;
 	struct client_rewrite *rewrite;
 	struct console_session *console;
+	struct held_begin *held_begin;
 
 	struct list node; /* in its shard's clients, or its worker's logins or lingering */
 	uint64_t id;

@@ -38,6 +38,24 @@ bool request_drop(struct client *client, const struct message *message);
 /* Goes on with a message that had not all arrived when it was passed or dropped. */
 void request_pass_rest(struct client *client);
 
+/* The transaction status as the client must be told it, when its server has last said `status`. */
+static inline uint8_t client_told_status(const struct client *client, uint8_t status)
+{
+	if (client->begin < BEGIN_HELD)
+		return status;
+	return client->begin == BEGIN_FAILED ? 'E' : 'T';
+}
+
+static inline uint8_t client_status(const struct client *client)
+{
+	return client_told_status(client, client->server ? client->server->exchange.status : 'I');
+}
+
+static inline void client_set_begin(struct client *client, enum begin_state state)
+{
+	client->begin = state;
+}
+
 /* A request needs an answer. Does nothing while one is queued or running. */
 static inline void client_begin_query(struct client *client)
 {
@@ -57,7 +75,10 @@ usec_t client_take_wait(struct client *client);
 /* These are for a client none of whose requests is on a server. */
 /* Sends ReadyForQuery, as for a Sync. */
 void client_answer_sync(struct client *client);
-/* Fails a request. Unless it `stands_alone`, what follows is dropped up to the Sync. */
+/* The same, at the end of a request that the pooler has carried out, which counts as a query. */
+void client_answer_done(struct client *client);
+/* Fails a request, and the transaction that it is in. Unless it `stands_alone`, what follows is dropped up to the Sync.
+ */
 void client_answer_error(struct client *client, bool stands_alone, const char *sqlstate, const char *text);
 void client_answer_canceled(struct client *client, bool stands_alone);
 /* Its next request is to fail as cancelled. */

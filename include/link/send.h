@@ -14,6 +14,7 @@
 enum errand_kind {
 	ERRAND_UPKEEP,    /* any that no other part needs to tell apart */
 	ERRAND_RESTORE,   /* gives the server a client's settings, so its ParameterStatus is not the client's doing */
+	ERRAND_BEGIN,     /* a client's BEGIN that was answered earlier */
 	ERRAND_SPLICE,    /* a client's request with the pooler's statements around it */
 	ERRAND_REWRITTEN, /* stands in for a client's request */
 	ERRAND_PROOF,     /* asks whether a rewritten statement means what its text does */
@@ -63,6 +64,17 @@ void send_flush(struct server *server);
  * It takes HIDDEN_REQUESTS entries. */
 enum { HIDDEN_REQUESTS = 6 };
 void send_hidden(struct server *server, const char *sql, size_t len, struct errand *errand);
+/* Runs one statement in front of a client's request and in the same write, as the unnamed statement and portal and with
+ * no Sync. If it fails, the server skips the request, a Query too, up to the next Sync, which is why nothing after the
+ * client's first Sync or Query is sent until the server has answered. It takes three entries; this is the Execute's. */
+struct owed *send_ahead(struct server *server, const char *sql, size_t len, struct errand *errand);
+/* For an errand that has failed in front of a client's Query, which the server then skips without a ReadyForQuery:
+ * has the client get one. Does nothing where the client's own Sync is owed, or is yet to come. */
+void send_missing_sync(struct server *server);
+/* Whether the client's next request must wait for that answer, which it then does. */
+bool client_awaits_ahead(struct client *client);
+/* A Parse that fails in any transaction state, and tells the server's log who sent it. */
+struct owed *send_failure(struct server *server, struct errand *errand);
 
 /* Records a request of the client's own, whose replies go to it. The caller then passes its bytes on; see
  * link/input.h. */

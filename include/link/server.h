@@ -42,6 +42,7 @@ struct server {
 	struct reply_size reply;  /* see reply_take_size */
 	uint64_t streamed;        /* bytes of rows in the present reply */
 	uint64_t unnamed_changes; /* how many Queries and errands have replaced its unnamed statement */
+	uint32_t ahead_until;     /* see send_ahead: 1 + the exchange's batch that it was used in, or 0 */
 	usec_t shared_at;         /* when it last became SERVER_SHARED */
 	struct pooled pooled;
 

@@ -15,6 +15,12 @@ struct task {
 	void (*run)(struct task *task);
 };
 
+/* Work for a given time. Its task is used as any other is. */
+struct timer {
+	struct task task;
+	usec_t at;
+};
+
 /* Work for another thread. Embed it; it belongs to the receiver from the moment it is posted. */
 struct mail {
 	struct mail *next;
@@ -29,12 +35,14 @@ struct waker {
 
 struct loop {
 	struct event_base *base;
-	usec_t now;        /* read when the last socket or mail woke the loop; timer callbacks call loop_tick */
-	struct list tasks; /* struct task */
-	struct list dirty; /* connections with output to write */
-	struct list last;  /* struct task, run when nothing else is left in the pass */
-	struct list later; /* struct task, run when the alarm goes off */
-	uint8_t *scratch;  /* what sockets are read into */
+	usec_t now;         /* read when the last socket or mail woke the loop; timer callbacks call loop_tick */
+	struct list tasks;  /* struct task */
+	struct list dirty;  /* connections with output to write */
+	struct list last;   /* struct task, run when nothing else is left in the pass */
+	struct list later;  /* struct task, run when the alarm goes off */
+	struct list timers; /* struct timer, earliest first */
+	usec_t alarm_at;    /* when the alarm goes off, or 0 */
+	uint8_t *scratch;   /* what sockets are read into */
 	struct waker bell;
 	/* libevent's own timers may be several milliseconds late, and while one is pending the kernel starts and stops
 	 * a timer for every wait. */
@@ -74,6 +82,8 @@ static inline void loop_defer(struct loop *loop, struct task *task)
 /* Runs the task within a millisecond. Does nothing if it is already due. */
 void loop_defer_later(struct loop *loop, struct task *task);
 
+/* Runs the timer's task at this time of clock_now, and not at any that was asked for before. */
+void loop_defer_until(struct loop *loop, struct timer *timer, usec_t at);
 /* Runs the task at this interval, which is under a second, from now on. A loop has one such task. */
 bool loop_repeat(struct loop *loop, usec_t interval, struct task *task);
 

@@ -106,6 +106,8 @@ void round_add(struct server *server, struct ended *ended, usec_t start, bool mo
 /* The server has sent a ReadyForQuery, which it never holds back. */
 void round_flushed(const struct server *server);
 void round_settle(struct task *task);
+/* Counts a tracked call that no server has run, and that says nothing about how its shape runs. */
+void timing_count_unsent(const struct ended *ended);
 /* Counts a call whose time is known. */
 void timing_count(const struct ended *ended, uint64_t time);
 

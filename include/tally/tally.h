@@ -27,6 +27,10 @@ void tally_sent(struct client *client, struct owed *owed, const struct request *
 void tally_reply(struct server *server, struct owed *owed, const struct message *message);
 /* An entry with a shape has left the exchange; see its OWED_FAILED and OWED_SKIPPED flags. */
 void tally_finished(struct server *server, const struct owed *owed);
+/* The pooler has carried out a statement itself. The sizes are those of the client's messages and of the reply. */
+void tally_answered(struct client *client, struct shape *shape, size_t received, size_t sent);
+/* One failed call that no server has run, after this long in a queue. `shape` may be NULL. */
+void tally_refused(struct client *client, struct shape *shape, const char *sqlstate, usec_t waited);
 /* When the server last came to the end of a statement. */
 usec_t tally_last_end(const struct server *server);
 

@@ -1,6 +1,7 @@
 /* The reports with one row for each connection. The rows are made on the connections' workers. */
 #include "admin/census.h"
 #include "admin/view.h"
+#include "link/input.h"
 #include "net/tls.h"
 #include "pool/worker.h"
 #include "prepared/prepared.h"
@@ -85,7 +86,7 @@ static const char *client_state_name(const struct client *client, enum detail de
 	if (client->link == LINK_QUEUED)
 		return detail == BRIEF ? "waiting" : "cl_waiting";
 	if (detail == BRIEF)
-		return client->server ? "active" : "idle";
+		return client->server || client->begin ? "active" : "idle";
 	return "cl_active";
 }
 
@@ -204,13 +205,11 @@ static const char *activity_state(const struct client *client)
 
 	if (client->link == LINK_QUEUED)
 		return "waiting";
-	if (!server)
-		return "idle";
-	if (server->exchange.count || server->exchange.unsynced)
+	if (server && (server->exchange.count || server->exchange.unsynced))
 		return "active";
-	if (server->exchange.status == 'I')
+	if (client_status(client) == 'I')
 		return "idle";
-	return server->exchange.status == 'E' ? "idle in transaction (aborted)" : "idle in transaction";
+	return client_status(client) == 'E' ? "idle in transaction (aborted)" : "idle in transaction";
 }
 
 static const char *wait_event(const struct client *client)

@@ -236,7 +236,7 @@ void client_check_shutdown(struct client *client)
 	const struct server *server = client->server;
 
 	if (proxy_state.shutdown != PROXY_DRAIN || client->is_console || client->state != CLIENT_READY ||
-	    client->query_start || client->replication || client->link == LINK_QUEUED ||
+	    client->query_start || client->begin || client->replication || client->link == LINK_QUEUED ||
 	    (server && !exchange_idle(&server->exchange)))
 		return;
 	if (!buf_len(&client->conn.in))

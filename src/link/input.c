@@ -51,7 +51,7 @@ void client_note_rest(struct client *client, uint8_t status)
 {
 	if (!client_is_blocked(client) && !buf_len(&client->conn.in))
 		client->query_start = 0;
-	if (status == 'I' && !client->replication)
+	if (client_told_status(client, status) == 'I' && !client->replication)
 		client->xact_start = client->query_start;
 }
 
@@ -65,19 +65,29 @@ usec_t client_take_wait(struct client *client)
 
 static void stop_clocks(struct client *client)
 {
-	client->query_start = client->xact_start = 0;
+	client->query_start = 0;
+	if (!client->begin)
+		client->xact_start = 0;
 }
 
 void client_answer_sync(struct client *client)
 {
-	build_ready(client_output(client), 'I');
+	build_ready(client_output(client), client_told_status(client, 'I'));
 	client->discarding = client->canceled = false;
 	stop_clocks(client);
+}
+
+void client_answer_done(struct client *client)
+{
+	client_end_query(client, client_told_status(client, 'I'), false);
+	client_answer_sync(client);
 }
 
 void client_answer_error(struct client *client, bool stands_alone, const char *sqlstate, const char *text)
 {
 	build_error(client_output(client), "ERROR", sqlstate, text);
+	if (client->begin)
+		client->begin = BEGIN_FAILED;
 	client->discarding = true;
 	client->canceled = false;
 	stop_clocks(client);

@@ -36,6 +36,7 @@ static void take(struct client *client, struct server *server, usec_t waited)
 	client->waited = waited;
 	client->answered = client->notified = false;
 	server->client = client;
+	server->ahead_until = 0;
 	counter_add(&shard->traffic.server_assignment_count, 1);
 	counter_add(&shard->traffic.wait_time, (uint64_t)waited);
 	counter_add(&shard->worker->checkouts, 1);

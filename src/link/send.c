@@ -1,10 +1,13 @@
 #include "link/send.h"
 
 #include "link/input.h"
+#include "link/link.h"
 #include "wire/build.h"
 #include "wire/statement.h"
 
 static const char HIDDEN_NAME[] = "pgtally_session";
+/* A syntax error. */
+static const char FAILING_SQL[] = "statement refused by pgtally";
 
 static struct owed *expect(struct server *server, uint8_t request, struct errand *errand)
 {
@@ -145,6 +148,51 @@ void send_hidden(struct server *server, const char *sql, size_t len, struct erra
 	send_close(server, 'S', HIDDEN_NAME, errand);
 }
 
+struct owed *send_ahead(struct server *server, const char *sql, size_t len, struct errand *errand)
+{
+	server->ahead_until = server->exchange.batch + 1;
+	send_parse_text(server, "", sql, len, errand);
+	send_bind(server, "", "", (struct bind_arguments){0}, errand);
+	return send_execute(server, "", errand);
+}
+
+static bool is_past_first_sync(const struct server *server)
+{
+	return server->ahead_until && (int32_t)(server->exchange.batch - server->ahead_until) >= 0;
+}
+
+static void relay_ready(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
+{
+	(void)errand;
+	errand_relay(server, owed, message);
+}
+
+void send_missing_sync(struct server *server)
+{
+	static struct errand relayed = {.reply = relay_ready};
+
+	for (uint32_t i = 0; i < server->exchange.count; i++)
+		if (exchange_at(&server->exchange, i)->request == 'S')
+			return;
+	if (is_past_first_sync(server))
+		send_sync(server, &relayed);
+}
+
+bool client_awaits_ahead(struct client *client)
+{
+	if (!is_past_first_sync(client->server))
+		return false;
+	if (client_await_replies(client))
+		return true;
+	client->server->ahead_until = 0;
+	return false;
+}
+
+struct owed *send_failure(struct server *server, struct errand *errand)
+{
+	return send_parse_text(server, STATEMENT_PREFIX, FAILING_SQL, sizeof FAILING_SQL - 1, errand);
+}
+
 struct owed *request_expect(struct client *client, const struct request *request)
 {
 	struct owed *owed = expect(client->server, request->message.type, NULL);
@@ -180,8 +228,6 @@ static void refusal_finished(struct errand *errand, struct server *server, const
 
 void request_refuse(struct client *client, const struct request *request, const char *sqlstate, const char *text)
 {
-	/* A syntax error, which is raised in any transaction state and tells the server's log who raised it. */
-	static const char sql[] = "statement refused by pgtally";
 	struct refusal *refusal = calloc(1, sizeof *refusal);
 	bool stands_alone = request_stands_alone(request);
 
@@ -196,7 +242,7 @@ void request_refuse(struct client *client, const struct request *request, const 
 	}
 	refusal->errand = (struct errand){.reply = refusal_reply, .finished = refusal_finished};
 	if (stands_alone)
-		send_query(client->server, sql, &refusal->errand);
+		send_query(client->server, FAILING_SQL, &refusal->errand);
 	else
-		send_parse_text(client->server, STATEMENT_PREFIX, sql, sizeof sql - 1, &refusal->errand);
+		send_failure(client->server, &refusal->errand);
 }

@@ -72,6 +72,21 @@ void loop_post(struct loop *loop, struct mail *mail)
 		eventfd_write(loop->bell.fd, 1);
 }
 
+static void set_alarm(struct loop *loop, usec_t at)
+{
+	struct itimerspec when = {.it_value = {at / USEC_PER_SEC, at % USEC_PER_SEC * 1000}};
+
+	if (loop->alarm_at && loop->alarm_at <= at)
+		return;
+	loop->alarm_at = at;
+	timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &when, NULL);
+}
+
+static struct timer *timer_of(struct list *link)
+{
+	return container_of(link, struct timer, task.link);
+}
+
 static void on_alarm(evutil_socket_t fd, short what, void *arg)
 {
 	struct loop *loop = arg;
@@ -82,17 +97,32 @@ static void on_alarm(evutil_socket_t fd, short what, void *arg)
 	loop_tick(loop);
 	for (struct list *link; (link = list_pop(&loop->later));)
 		list_append(&loop->tasks, link);
+	while (!list_empty(&loop->timers) && timer_of(loop->timers.next)->at <= loop->now)
+		list_append(&loop->tasks, list_pop(&loop->timers));
+	loop->alarm_at = 0;
+	if (!list_empty(&loop->timers))
+		set_alarm(loop, timer_of(loop->timers.next)->at);
 }
 
 void loop_defer_later(struct loop *loop, struct task *task)
 {
-	static const struct itimerspec millisecond = {.it_value.tv_nsec = 1000000};
-
 	if (!list_empty(&task->link))
 		return;
 	if (list_empty(&loop->later))
-		timerfd_settime(loop->alarm.fd, 0, &millisecond, NULL);
+		set_alarm(loop, clock_now() + USEC_PER_MSEC);
 	list_append(&loop->later, &task->link);
+}
+
+void loop_defer_until(struct loop *loop, struct timer *timer, usec_t at)
+{
+	list_remove(&timer->task.link);
+	timer->at = at;
+
+	struct list *before = loop->timers.prev;
+	while (before != &loop->timers && timer_of(before)->at > at)
+		before = before->prev;
+	list_prepend(before, &timer->task.link);
+	set_alarm(loop, at);
 }
 
 static void on_pulse(evutil_socket_t fd, short what, void *arg)
@@ -145,6 +175,7 @@ bool loop_init(struct loop *loop, struct error *error)
 	list_init(&loop->dirty);
 	list_init(&loop->last);
 	list_init(&loop->later);
+	list_init(&loop->timers);
 	if (config) {
 		event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_NO_CACHE_TIME);
 		loop->base = event_base_new_with_config(config);

@@ -32,9 +32,10 @@ static bool may_ride(const struct client *client, const struct server *server)
 	const struct statement_name *unnamed = client->names.unnamed;
 	struct lookahead ahead;
 
-	if (!client->front.recognised || !shape_batchable(client->statement) || client->canceled || client->waits ||
-	    session_is_watching(client) || (unnamed && unnamed->pending) || !session_matches(server, client) ||
-	    client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT || ahead.size > REQUEST_MAX)
+	if (!client->front.recognised || !shape_batchable(client->statement) || client->canceled || client->begin ||
+	    client->waits || session_is_watching(client) || (unnamed && unnamed->pending) ||
+	    !session_matches(server, client) || client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT ||
+	    ahead.size > REQUEST_MAX)
 		return false;
 	if (!ahead.statement)
 		return true;

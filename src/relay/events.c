@@ -1,5 +1,6 @@
 #include "relay/events.h"
 
+#include "begin/begin.h"
 #include "cancel/cancel.h"
 #include "console/console.h"
 #include "dial/dial.h"
@@ -33,6 +34,8 @@ static void client_admitted(struct client *client)
 static void client_closing(struct client *client)
 {
 	client_withdraw(client);
+	if (client->held_begin)
+		begin_client_closed(client);
 	if (client->is_console)
 		console_client_closed(client);
 	cancel_unregister(client);

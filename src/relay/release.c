@@ -17,11 +17,12 @@ static void send_fence(struct server *server)
 	send_sync(server, &errand_ignored);
 }
 
-/* Whether the greeting or the request that the server was taken for has yet to reach it. */
+/* Whether the greeting, the BEGIN or the request that the server was taken for has yet to reach it. */
 static bool is_about_to_attach(const struct client *client)
 {
-	return client->link == LINK_TAKEN && client->query_start &&
-	       (client->state == CLIENT_GREETING || buf_len(&client->conn.in));
+	return client->link == LINK_TAKEN &&
+	       (client->query_start ? client->state == CLIENT_GREETING || buf_len(&client->conn.in)
+	                            : client->begin == BEGIN_DUE);
 }
 
 static bool is_mid_message(const struct client *client)

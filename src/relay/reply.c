@@ -63,7 +63,8 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 	reply_count(server, message);
 	tally_reply(server, owed, message);
 	if (type == 'Z' && client)
-		client_end_query(client, x->status, client->link != LINK_BATCHED && (x->count > 1 || x->unsynced));
+		client_end_query(client, client_told_status(client, x->status),
+		                 client->link != LINK_BATCHED && (x->count > 1 || x->unsynced));
 
 	/* The hooks may push requests, which moves the entry. */
 	const struct owed entry = *owed;
@@ -77,6 +78,8 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 		names_clear(&client->names);
 	if (type == 'E' && entry.name)
 		prepared_relay_error(server, &entry, message);
+	else if (type == 'Z' && client->begin)
+		reply_write(server, (uint8_t[]){'Z', 0, 0, 0, 5, client_status(client)}, message->size);
 	else
 		reply_write(server, message->start, message->size);
 }

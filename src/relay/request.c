@@ -1,5 +1,6 @@
 #include "relay/request.h"
 
+#include "begin/begin.h"
 #include "cancel/cancel.h"
 #include "console/console.h"
 #include "link/input.h"
@@ -106,6 +107,22 @@ static bool may_be_rewritten(const struct client *client, const struct request *
 	       (message->type == 'Q' || ((message->type == 'P' || message->type == 'B') && !*request->name));
 }
 
+/* `first` is the request that follows, or NULL. False if the client must wait. */
+static bool attach(struct client *client, const struct request *first)
+{
+	if (client->link != LINK_TAKEN)
+		return true;
+	if (!session_attach(client, first))
+		return false;
+	link_attach(client);
+	return true;
+}
+
+static bool check_out(struct client *client)
+{
+	return client->server || (client->link != LINK_QUEUED && client_acquire(client));
+}
+
 /* Shows a linked client's request to each feature that may step in, and sends it. */
 static bool forward(struct client *client, struct request *request)
 {
@@ -118,11 +135,10 @@ static bool forward(struct client *client, struct request *request)
 
 	if (has_effects && message->type == 'B' && message->present < message->size)
 		return false;
-	if (client->link == LINK_TAKEN) {
-		if (!session_attach(client, request))
-			return false;
-		link_attach(client);
-	}
+	if (!attach(client, request) || (client->server->ahead_until && client_awaits_ahead(client)))
+		return false;
+	if (client->begin >= BEGIN_HELD && message->type != 'S' && !begin_send(client, request))
+		return false;
 	if (request_may_need_vacancy(request))
 		server_vacate_for(client->server, request);
 	if (has_effects || session_is_watching(client) || (request->name && prepared_has_sql_statements(client)))
@@ -171,8 +187,13 @@ static bool is_void(struct client *client, const struct request *request)
 /* What can be settled about a recognised request before it takes a server. */
 static enum verdict decide(struct client *client, struct request *request)
 {
-	if (request->message.type != 'P' || client->link != LINK_NONE)
+	if (client_is_attached(client))
 		return REQUEST_FORWARD;
+
+	enum verdict verdict = begin_decide(client, request);
+	if (verdict != REQUEST_FORWARD || request->message.type != 'P' || client->server ||
+	    client->begin == BEGIN_FAILED)
+		return verdict;
 	request->context_known = session_parse_context(client, &request->context);
 	return prepared_answer_locally(client, request) ? REQUEST_TAKEN : REQUEST_FORWARD;
 }
@@ -208,7 +229,7 @@ bool request_step(struct client *client)
 	enum verdict verdict = decide(client, &request);
 	if (verdict != REQUEST_FORWARD)
 		return verdict == REQUEST_TAKEN && client->state != CLIENT_CLOSED;
-	if (!client->server && !client_acquire(client))
+	if (!check_out(client))
 		return false;
 	if (client->server->exchange.count >= OWED_MAX && client->link != LINK_BATCHED && client_await_replies(client))
 		return false;
@@ -226,7 +247,9 @@ static bool held_up(const struct client *client)
 		return true;
 	if (server)
 		return conn_congested(&server->conn);
-	return client->link == LINK_QUEUED || client->state == CLIENT_CLOSED || conn_congested(&client->conn);
+	/* One that is queued only for its BEGIN is still heard. */
+	return (client->link == LINK_QUEUED && client->query_start) || client->state == CLIENT_CLOSED ||
+	       conn_congested(&client->conn);
 }
 
 static void greet(struct client *client)
@@ -250,7 +273,7 @@ void request_admitted(struct client *client)
 static void greet_through_server(struct client *client)
 {
 	client_begin_query(client);
-	if (!client->server && !client_acquire(client))
+	if (!check_out(client))
 		return;
 	if (!session_attach(client, NULL) || client_await_replies(client))
 		return;
@@ -274,6 +297,9 @@ void request_input(struct conn *conn)
 		else if (!(client->is_console ? console_input(client) : request_step(client)))
 			break;
 	}
+	if (client->begin == BEGIN_DUE && !client->query_start && !held_up(client) && check_out(client) &&
+	    attach(client, NULL))
+		begin_send(client, NULL);
 	if (client->server && !client->server->exchange.count)
 		server_settle(client->server);
 	if (client->state == CLIENT_CLOSED)

@@ -1,6 +1,7 @@
 /* Each look visits waiters and servers. Idle clients are visited only where something can apply to them. */
 #include "relay/timeouts.h"
 
+#include "begin/begin.h"
 #include "cancel/cancel.h"
 #include "dial/dial.h"
 #include "link/input.h"
@@ -97,6 +98,17 @@ static void review_active_client(struct client *client)
 		server_settle(server);
 }
 
+/* Its BEGIN is still with the pooler. */
+static void review_unlinked_transaction(struct client *client)
+{
+	struct pool_settings settings = settings_of(client);
+
+	if (!client->query_start && overdue(client->request_time, settings.idle_transaction_timeout))
+		client_fatal(client, NULL, "idle transaction timeout");
+	else if (overdue(client->xact_start, settings.transaction_timeout))
+		client_fatal(client, NULL, "transaction timeout");
+}
+
 static void review_idle_server(struct server *server)
 {
 	struct shard *shard = server->shard;
@@ -154,7 +166,7 @@ static void review_client(struct client *client, bool resumed)
 		conn_schedule(&client->conn);
 	if (client->is_console)
 		return;
-	if (client->link == LINK_NONE && !client->waits &&
+	if (client->link == LINK_NONE && !client->waits && !client->begin &&
 	    overdue(client->request_time, settings_of(client).client_idle_timeout))
 		client_fatal(client, NULL, "client_idle_timeout");
 	else if (overdue(client->request_time, DRAIN_IDLE))
@@ -218,6 +230,7 @@ void worker_review(struct worker *worker)
 		client_fatal(client, NULL, "client_login_timeout");
 	while ((client = first_client(&worker->lingering)) && now - client->request_time > LINGER_TIMEOUT)
 		client_stop_lingering(client);
+	begin_each_unlinked(review_unlinked_transaction);
 	list_each(link, &worker->shards)
 		shard_review(container_of(link, struct shard, link));
 }

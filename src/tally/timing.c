@@ -60,6 +60,12 @@ static void count_call(const struct ended *ended, uint64_t time)
 		analyser_queue(shape);
 }
 
+void timing_count_unsent(const struct ended *ended)
+{
+	count_call(ended, 0);
+	shape_counts(ended->shape)->wait_time += (uint64_t)ended->waited;
+}
+
 void timing_count(const struct ended *ended, uint64_t time)
 {
 	usec_t slow = worker_settings()->log_min_duration;

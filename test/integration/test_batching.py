@@ -6,6 +6,7 @@ import time
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.postgres import GATE
 from support.queries import counted, queries
 from support.system import wait_until
@@ -96,7 +97,7 @@ class Bus:
     def depart(self, *asks, first=None):
         """Queues each (client, template, value) or (client, bytes), in order. Returns how many were batched."""
         requests = [(client, self.request(client, *ask) if len(ask) > 1 else ask[0]) for client, *ask in asks]
-        self.holder.query("begin")
+        self.holder.query(HOLD)
         self.holder.query("select setval('runs', 1, false)")
         for queued, (client, request) in enumerate(requests, 1):
             client.send(request)

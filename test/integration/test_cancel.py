@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from support import messages as m
-from support.client import Client
+from support.client import HOLD, Client
 from support.relay import Relay
 from support.system import free_port, run, wait_until
 
@@ -102,7 +102,7 @@ def test_an_unacknowledged_cancel_retires_its_server(make_pooler, make_gate, db,
     gate = make_gate(db)
     pooler = make_pooler(databases={"db": gate.entry}, default_pool_size=1, cancel_wait_timeout=1)
     with pooler.wire() as client:
-        client.query("begin")
+        client.query(HOLD)
         pid = client.value("select pg_backend_pid()")
         sleep_on(db, client)
         client.cancel()
@@ -151,7 +151,7 @@ def test_a_queued_query_is_cancelled_and_never_runs(make_pooler, db, workers, re
     db.sql("create table t (n int)")
     pooler = make_pooler(workers=workers, default_pool_size=1)
     with pooler.wire() as holder, pooler.wire() as queued:
-        holder.query("begin")
+        holder.query(HOLD)
         queued.send(request_bytes)
         pooler.wait_for_pool(cl_waiting=1)
         queued.cancel()

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from support import messages as m
-from support.client import LoginRefused
+from support.client import HOLD, LoginRefused
 from support.console import Load, begin, console, error, table
 from support.system import wait_until
 
@@ -235,7 +235,7 @@ def test_set_lasts_until_reload(make_pooler, workers):
     with console(pooler) as admin:
         assert admin.query("SET pool_mode TO 'statement'").tags == ["SET pool_mode=statement"]
         with pooler.wire() as client:
-            client.send(m.query("begin"))
+            client.send(m.query(HOLD))
             assert error(client.read_to_close()) == "transaction blocks not allowed in statement pooling mode"
         assert "default_pool_size" in admin.query("SET default_pool_sise = 1")[0].fields["M"]
         assert admin.query("RELOAD").tags == ["RELOAD"]

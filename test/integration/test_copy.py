@@ -2,7 +2,7 @@
 import pytest
 
 from support import messages as m
-from support.client import same_replies
+from support.client import HOLD, same_replies
 from support.system import wait_until
 
 NOTICE_PER_ROW = """
@@ -39,7 +39,7 @@ def test_late_copy_data_is_dropped(make_varied_pooler):
     with pooler.wire() as copier, pooler.wire() as other:
         copier.exchange(m.query("copy t from stdin"), until="G")
         assert copier.exchange(m.copy_data("bad\n")).sqlstates == ["22P02"]
-        assert other.query("begin").status == "T"
+        assert other.query(HOLD).status == "T"
         copier.send(m.copy_data("1\n" * 4_000_000), m.copy_data("2\n"), m.copy_done())
         assert copier.is_silent()
         assert pooler.pool()["cl_waiting"] == 0

@@ -9,6 +9,7 @@ import signal
 import pytest
 
 from support import messages as m, pgbouncers
+from support.client import HOLD
 from support.console import error
 from support.pooler import PgBouncer
 from support.system import wait_until
@@ -118,8 +119,8 @@ def test_who_may_use_the_console(twins):
 
 def test_reports_of_a_busy_pool(twins):
     first, second, third = (twins.connect(application_name=name) for name in ("first", "second", "third"))
-    first.query("begin")
-    second.query("begin")
+    first.query(HOLD)
+    second.query(HOLD)
     third.send("select 1")
     twins.wait_for_pool("one", cl_active=2, cl_waiting=1, sv_active=2)
     for report in ("CLIENTS", "SERVERS", "SOCKETS", "DATABASES"):
@@ -164,7 +165,7 @@ def test_pause_and_resume(twins):
     busy, late, other = twins.connect(), twins.connect(), twins.connect(dbname="two")
     pauser = twins.console()
     for target in ("one", ""):
-        busy.query("begin")
+        busy.query(HOLD)
         pauser.send(f"PAUSE {target}")
         if target:
             twins.show("DATABASES", lambda row: row["name"] == "one", until=lambda rows: rows[0]["paused"] == "1")
@@ -194,7 +195,7 @@ def test_pause_and_resume(twins):
 
 def test_reconnect_and_kill(twins):
     busy, idle, waiter = twins.connect(), twins.connect(), twins.console()
-    busy.query("begin")
+    busy.query(HOLD)
     before = busy.values(PID)
     twins.admin.query("RECONNECT one")
     twins.show("SERVERS", until=lambda rows: [row["close_needed"] for row in rows] == ["1"])
@@ -202,7 +203,7 @@ def test_reconnect_and_kill(twins):
     assert waiter.is_silent()
     busy.query("commit")
     waiter.read()
-    busy.query("begin")
+    busy.query(HOLD)
     assert not set(before) & set(busy.values(PID))
     twins.admin.query("KILL one")
     busy.read_to_close()
@@ -219,7 +220,7 @@ def test_reconnect_and_kill(twins):
 
 def test_reload(twins):
     moved, removed = twins.connect(), twins.connect(dbname="two")
-    moved.query("begin")
+    moved.query(HOLD)
     twins.rewrite({"one": {"dbname": "template1", "pool_size": 5}, "two": None, "new": {"min_pool_size": 0}},
                   server_lifetime=100)
     twins.admin.query("RELOAD")
@@ -232,7 +233,7 @@ def test_reload(twins):
 
 def test_faults(twins, pg):
     client = twins.connect(dbname="statement")
-    client.send("begin")
+    client.send(HOLD)
     agree(*client.last_words(), "a transaction in statement mode")
 
     client = twins.connect(application_name="differential")
@@ -242,7 +243,7 @@ def test_faults(twins, pg):
     assert client.read().sqlstates == ["57014"]
 
     client = twins.connect(dbname="two")
-    client.query("begin")
+    client.query(HOLD)
     client.close()
     twins.wait_for_pool("two", cl_active=0, sv_active=0)
 
@@ -252,7 +253,7 @@ def test_faults(twins, pg):
 def test_timeouts(twins, pg, setting, sql):
     holder, client = twins.connect(dbname="two"), twins.connect(dbname="two")
     if setting == "query_wait_timeout":
-        holder.query("begin")
+        holder.query(HOLD)
     client.send(sql)
     twins.admin.query(f"SET {setting} = '0.1'")
     assert client.read_to_close().errors
@@ -272,7 +273,7 @@ def test_deliberate_differences(twins, pg):
     assert client.last_words() == [["unknown pkt"], ["invalid frontend message type 63"]]
 
     holder, queued = twins.connect(dbname="two"), twins.connect(dbname="two")
-    holder.query("begin")
+    holder.query(HOLD)
     queued.send("select 1")
     twins.wait_for_pool("two", cl_waiting=1)
     queued.cancel()

@@ -4,6 +4,7 @@ import contextlib
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.name_server import NameServer
 from support.system import free_port, wait_until
 
@@ -42,7 +43,7 @@ def occupy(pooler, cleanup, count):
     """Clients that each hold a server."""
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(count)]
     for client in clients:
-        assert client.query("begin").status == "T"
+        assert client.query(HOLD).status == "T"
     return clients
 
 

@@ -3,6 +3,7 @@ import psycopg
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.system import free_port, wait_until
 
 A, B, C = "127.0.0.2", "127.0.0.3", "127.0.0.4"
@@ -28,7 +29,7 @@ def pair(make_cluster):
 def open_servers(pooler, cleanup, count):
     """Keeps so many more servers busy, and returns the addresses of all."""
     for _ in range(count):
-        assert cleanup.enter_context(pooler.wire()).query("begin").status == "T"
+        assert cleanup.enter_context(pooler.wire()).query(HOLD).status == "T"
     return sorted(row["addr"] for row in pooler.console("SHOW SERVERS"))
 
 
@@ -103,7 +104,7 @@ def test_each_target_finds_its_server(make_pooler, make_hosts, pair, cleanup):
     pooler = make_pooler(server=primary, databases=databases)
     for target, expected in targets.items():
         for _ in expected:
-            cleanup.enter_context(pooler.wire(dbname=target)).query("begin")
+            cleanup.enter_context(pooler.wire(dbname=target)).query(HOLD)
         assert sorted(row["addr"] for row in pooler.console("SHOW SERVERS") if row["database"] == target) == expected
     assert pooler.value(IN_RECOVERY, dbname="fallback") is False
     assert pooler.value(IN_RECOVERY, dbname="fenced", user="scram_user") is False
@@ -134,7 +135,7 @@ def test_reads_leave_a_promoted_standby(make_pooler, make_hosts, make_cluster, p
              "load_balance_hosts": "disable"}
     pooler = make_pooler(server=primary, databases={"db": entry})
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(2)]
-    for command in ("begin", "commit"):
+    for command in (HOLD, "commit"):
         for client in clients:
             client.query(command)
     assert open_servers(pooler, cleanup, 0) == [A, A]

@@ -25,7 +25,7 @@ def test_a_server_may_negotiate_late_in_authentication(make_pooler, make_fake_se
         while peer.read().kind == "Q":
             peer.send(m.command_complete("BEGIN"), m.ready("T"))
 
-    with make_pooler(databases={"db": make_fake_server(script).entry}).wire() as client:
+    with make_pooler(databases={"db": make_fake_server(script).entry}, defer_begin=0).wire() as client:
         assert client.query("begin").status == "T"
     assert versions == [m.PROTOCOL_3_0 + 2]
 

@@ -2,6 +2,7 @@
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 
 BAD_FROM_CLIENT = {
     "negative length": b"Q" + m.int32(-1),
@@ -44,7 +45,7 @@ BAD_FROM_SERVER = {
 }
 
 
-@pytest.mark.parametrize("prelude", ["", "begin"], ids=["idle", "in-transaction"])
+@pytest.mark.parametrize("prelude", ["", "begin", HOLD], ids=["idle", "begun", "in-transaction"])
 def test_from_a_client(make_varied_pooler, prelude):
     pooler = make_varied_pooler(max_packet_size=100_000)
     with pooler.wire() as bystander:

@@ -2,7 +2,7 @@
 import pytest
 
 from support import messages as m
-from support.client import same_replies
+from support.client import HOLD, same_replies
 from support.postgres import GATE
 
 
@@ -119,7 +119,7 @@ def test_queue_timeout_in_a_batch(db, make_varied_pooler):
     db.sql("create table t (n int)")
     pooler = make_varied_pooler(default_pool_size=1)
     with pooler.wire() as holder, pooler.wire() as late:
-        holder.query("begin")
+        holder.query(HOLD)
         pooler.reload(query_wait_timeout=0.2)
         late.send(m.extended("insert into t values (1)"))
         replies = late.read_to_close()

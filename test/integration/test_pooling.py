@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import messages as m
-from support.client import LoginRefused
+from support.client import HOLD, LoginRefused
 from support.postgres import GATE
 from support.system import DEADLINE, wait_until
 
@@ -52,10 +52,10 @@ def test_servers_open_in_parallel(db, make_pooler, make_relay, workers, cleanup)
     relay = make_relay(db)
     pooler = make_pooler(workers=workers, databases={"db": relay.entry}, default_pool_size=5)
     clients = [cleanup.enter_context(pooler.wire()) for _ in range(5)]
-    clients[0].query("begin")
+    clients[0].query(HOLD)
     relay.stall()
     for client in clients[1:]:
-        client.send(m.query("begin"))
+        client.send(m.query(HOLD))
     wait_until(lambda: len(relay.accepted) == 5, "all are logging in at once")
     relay.resume()
     assert [client.read_until().status for client in clients[1:]] == ["T"] * 4
@@ -83,7 +83,7 @@ def test_link_to_the_server_drops_in_a_transaction(db, make_pooler, make_relay, 
     relay = make_relay(db)
     pooler = make_pooler(workers=workers, databases={"db": relay.entry})
     with pooler.wire() as client, pooler.wire() as idle:
-        client.query("begin")
+        client.query(HOLD)
         relay.drop()
         assert [error["M"] for error in client.read_to_close().errors] == ["server conn crashed?"]
         assert idle.value("select 1") == "1"
@@ -164,7 +164,7 @@ def test_one_worker_serves_in_arrival_order(db, make_pooler, cleanup):
     db.sql("create sequence turn")
     pooler = make_pooler(default_pool_size=1)
     holder, *clients = [cleanup.enter_context(pooler.wire()) for _ in range(7)]
-    holder.query("begin")
+    holder.query(HOLD)
     for queued, client in enumerate(reversed(clients), 1):
         client.send(m.query("select nextval('turn')"))
         pooler.wait_for_pool(cl_waiting=queued)

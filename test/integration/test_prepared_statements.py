@@ -2,7 +2,7 @@
 import pytest
 
 from support import messages as m
-from support.client import same_replies
+from support.client import HOLD, same_replies
 from support.postgres import GATE
 
 INT4, TEXT = 23, 25
@@ -149,7 +149,7 @@ def test_sql_deallocate_of_a_protocol_statement(db, varied_pooler, deallocate):
     db.sql("create table t (n int)")
 
     def script(client):
-        client.query("begin")
+        client.query(HOLD)
         client.synced(m.extended("insert into t values (1)", name="pdo_stmt_1"))
         return client.query(deallocate) + client.query("commit") + client.synced(m.run_prepared("pdo_stmt_1"))
 

@@ -151,7 +151,7 @@ def test_a_refusal_of_protocol_3_2_is_remembered(make_pooler, make_fake_server, 
         while peer.read().kind == "Q":
             peer.send(m.command_complete("BEGIN"), m.ready("T"))
 
-    pooler = make_pooler(databases={"db": make_fake_server(script).entry}, server_login_retry=600)
+    pooler = make_pooler(databases={"db": make_fake_server(script).entry}, server_login_retry=600, defer_begin=0)
     for _ in range(2):
         assert cleanup.enter_context(pooler.wire()).query("begin").status == "T"
     assert versions == [PROTOCOL_3_2, m.PROTOCOL_3_0, m.PROTOCOL_3_0]

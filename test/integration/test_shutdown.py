@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.load import Load
 from support.postgres import GATE
 from support.system import wait_until
@@ -57,7 +58,7 @@ def test_sigint_waits_for_transactions(db, make_pooler, workers):
 def test_sigquit_or_a_second_signal_exits_at_once(pg, make_pooler, signals):
     pooler = make_pooler(server=pg)
     with pooler.wire() as client:
-        client.query("begin")
+        client.query(HOLD)
         for name in signals:
             begin_shutdown(pooler, getattr(signal, name))
         assert pooler.wait_for_exit() == 0 and not client.read_to_close().tags
@@ -69,7 +70,7 @@ def test_a_slow_reader_gets_all_of_a_finished_reply(pg, make_pooler, tls, comman
     pooler = make_pooler(server=pg, tls=tls, tcp_socket_buffer=4096)
     with pooler.wire() as client:
         client.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32768)
-        client.query("begin")
+        client.query(HOLD)
         pooler.console(f"SHUTDOWN {command}")
         client.send(m.query("select repeat('x', 1000) from generate_series(1, 300); commit"))
         for _ in range(30):

@@ -8,6 +8,7 @@ import pytest
 
 from support import messages as m
 from support.certs import NEW_CERTIFICATE, Authority
+from support.client import HOLD
 from support.system import run, wait_until, write_file
 
 ENCRYPTED = "select ssl from pg_stat_ssl where pid = pg_backend_pid()"
@@ -126,7 +127,7 @@ def test_each_certificate_is_checked_against_the_host_dialled(make_pooler, make_
     for mode, expected in (("verify-ca", {"127.0.0.1", "127.0.0.2"}), ("verify-full", {"127.0.0.1"})):
         pooler = make_pooler(databases=databases, server_tls_sslmode=mode, server_tls_ca_file=ca.cert)
         for _ in range(3):
-            cleanup.enter_context(pooler.wire()).query("begin")
+            cleanup.enter_context(pooler.wire()).query(HOLD)
         assert {row["addr"] for row in pooler.console("SHOW SERVERS")} == expected
     pooler.wait_for_log("IP address mismatch")
 

@@ -76,20 +76,20 @@ static void test_each_request_ends_with_its_own_reply(void **state)
 	expect(">Q <NHdSdAcCZ", "Q.");
 }
 
-static void test_case_01_idle_only_after_the_last_ready(void **state)
+static void test_idle_only_after_the_last_ready(void **state)
 {
 	(void)state;
 	expect(">QBESQ <CZ2CZCZ", "QBESQ.");
 }
 
-static void test_case_02_open_batch_is_not_idle(void **state)
+static void test_open_batch_is_not_idle(void **state)
 {
 	(void)state;
 	expect(">SPD <Z1tT", "SPD");
 	expect(">SPD <Z1tT >S <Z", "SPDS.");
 }
 
-static void test_case_03_error_skips_to_the_sync(void **state)
+static void test_error_skips_to_the_sync(void **state)
 {
 	(void)state;
 	expect(">BEBE <2E >QBS <Z", "BE!B-E-Q-B-S.");
@@ -98,7 +98,7 @@ static void test_case_03_error_skips_to_the_sync(void **state)
 	expect(">ES <CEZ", "ES!.");
 }
 
-static void test_case_05_copy_swallows_a_sync(void **state)
+static void test_copy_swallows_a_sync(void **state)
 {
 	(void)state;
 	expect(">ES <G >cS <CZ", "ES-S.");
@@ -107,13 +107,13 @@ static void test_case_05_copy_swallows_a_sync(void **state)
 	expect(">Q <G >Sc <CZ", "QS-.");
 }
 
-static void test_case_05_copy_that_never_starts(void **state)
+static void test_copy_that_never_starts(void **state)
 {
 	(void)state;
 	expect(">EScS <EZZ", "E!SS.");
 }
 
-static void test_case_05_failed_copy_may_have_left_its_sync(void **state)
+static void test_failed_copy_may_have_left_its_sync(void **state)
 {
 	(void)state;
 	expect(">EScS <GEZZ", "E!S-S+.");
@@ -122,7 +122,7 @@ static void test_case_05_failed_copy_may_have_left_its_sync(void **state)
 	expect(">EScSQ <GEZZIZ", "E!S-S+Q.");
 }
 
-static void test_case_10_replies_that_nothing_explains(void **state)
+static void test_replies_that_nothing_explains(void **state)
 {
 	(void)state;
 	expect("<Z", "?.");
@@ -159,13 +159,13 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_each_request_ends_with_its_own_reply),
-		cmocka_unit_test(test_case_01_idle_only_after_the_last_ready),
-		cmocka_unit_test(test_case_02_open_batch_is_not_idle),
-		cmocka_unit_test(test_case_03_error_skips_to_the_sync),
-		cmocka_unit_test(test_case_05_copy_swallows_a_sync),
-		cmocka_unit_test(test_case_05_copy_that_never_starts),
-		cmocka_unit_test(test_case_05_failed_copy_may_have_left_its_sync),
-		cmocka_unit_test(test_case_10_replies_that_nothing_explains),
+		cmocka_unit_test(test_idle_only_after_the_last_ready),
+		cmocka_unit_test(test_open_batch_is_not_idle),
+		cmocka_unit_test(test_error_skips_to_the_sync),
+		cmocka_unit_test(test_copy_swallows_a_sync),
+		cmocka_unit_test(test_copy_that_never_starts),
+		cmocka_unit_test(test_failed_copy_may_have_left_its_sync),
+		cmocka_unit_test(test_replies_that_nothing_explains),
 		cmocka_unit_test(test_order_survives_growth_and_wrapping),
 	};
 

@@ -161,7 +161,7 @@ static bool converse(const char *password, struct scram_binding ours, struct scr
 	return ok;
 }
 
-static void test_case_39_channel_binding(void **state)
+static void test_channel_binding(void **state)
 {
 	const struct scram_binding none = {0}, one = {32, {1}}, other = {32, {2}};
 
@@ -234,7 +234,7 @@ int main(void)
 		cmocka_unit_test(test_server_follows_the_rfc_and_recovers_the_client_key),
 		cmocka_unit_test(test_server_refuses_bad_first_messages),
 		cmocka_unit_test(test_no_changed_or_cut_final_message_is_accepted),
-		cmocka_unit_test(test_case_39_channel_binding),
+		cmocka_unit_test(test_channel_binding),
 		cmocka_unit_test(test_client_refuses_bad_challenges),
 		cmocka_unit_test(test_client_refuses_a_server_that_proves_nothing),
 	};

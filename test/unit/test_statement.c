@@ -13,7 +13,7 @@ static struct statement *intern(uint64_t context, const char *text)
 	return statement_intern(context, text, strlen(text) + 1);
 }
 
-static void test_case_14_only_equal_bytes_in_an_equal_context_are_shared(void **state)
+static void test_only_equal_bytes_in_an_equal_context_are_shared(void **state)
 {
 	(void)state;
 	struct statement *original = intern(1, "a"), *twin = intern(1, "a");
@@ -44,7 +44,7 @@ static void test_a_name_is_never_given_twice(void **state)
 	statement_drop(second);
 }
 
-static void test_case_17_cache_evicts_the_least_recently_used(void **state)
+static void test_cache_evicts_the_least_recently_used(void **state)
 {
 	(void)state;
 	struct statement *statements[] = {intern(0, "a"), intern(0, "b"), intern(0, "c")};
@@ -97,9 +97,9 @@ static void test_threads_race_for_the_last_reference(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(test_case_14_only_equal_bytes_in_an_equal_context_are_shared),
+		cmocka_unit_test(test_only_equal_bytes_in_an_equal_context_are_shared),
 		cmocka_unit_test(test_a_name_is_never_given_twice),
-		cmocka_unit_test(test_case_17_cache_evicts_the_least_recently_used),
+		cmocka_unit_test(test_cache_evicts_the_least_recently_used),
 		cmocka_unit_test(test_threads_race_for_the_last_reference),
 	};
 

@@ -25,6 +25,9 @@ import time
 from . import messages as m
 from .system import DEADLINE
 
+# Opens a transaction that has its server by the time it is answered, which a bare BEGIN does not.
+HOLD = "begin; select 1"
+
 
 class Closed(ConnectionError):
     """The peer closed the connection. `replies` came before that."""
