@@ -97,7 +97,6 @@ struct client {
 	struct login *login;
 	struct client_cancel *cancel;
 	struct client_session *session;
-	struct sql_statement *sql_statements;
 	struct client_tally *tally;
 	struct client_rewrite *rewrite;
 	struct console_session *console;

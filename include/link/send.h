@@ -89,3 +89,5 @@ static inline void errand_relay(struct server *server, struct owed *owed, const 
 /* Sends a request that fails on the server in place of the client's, so that its transaction and its messages up to the
  * next Sync end as after any error. The client sees this ERROR instead of the server's. Drops the client's message. */
 void request_refuse(struct client *client, const struct request *request, const char *sqlstate, const char *text);
+/* The same with a whole ErrorResponse. Takes over its memory, and leaves `error` empty. */
+void request_refuse_with(struct client *client, const struct request *request, struct buf *error);

@@ -3,6 +3,7 @@
 
 #include "wire/reader.h"
 
+struct params;
 struct shape;
 struct sql_scan;
 
@@ -18,8 +19,9 @@ struct request {
 	bool reads_clock;            /* Parse: a literal such as 'now' is read when the text is parsed */
 
 	/* Set for a Parse, and for what uses a statement, just before src/prepared sees it. */
-	uint64_t context;   /* identifies the settings under which a text is read now */
-	bool context_known; /* false while a change to them has yet to be confirmed */
+	const struct params *settings; /* the client's */
+	uint64_t context;              /* identifies the settings under which a text is read now */
+	bool context_known;            /* false while a change to them has yet to be confirmed */
 };
 
 /* What a feature has done with a request that it was shown. */

@@ -75,6 +75,9 @@ void session_server_reset(struct server *server);
 /* Identifies the settings under which the client's Parse would be read now. False while they are in doubt. */
 bool session_parse_context(const struct client *client, uint64_t *context);
 
+/* Fills in the request's settings and context. */
+void session_describe(const struct client *client, struct request *request);
+
 /* The settings that the client's next query runs under. */
 const struct params *session_settings(const struct client *client);
 const char *session_application_name(const struct client *client);

@@ -29,6 +29,8 @@ struct server_session {
 	bool used;                     /* a client has had it */
 	bool spoilt;                   /* cannot take the settings of its client, which must try another */
 	bool customised;               /* has run a connect_query, so `defaults` may not be what RESET gives */
+	bool discarding;               /* one of its splices is a DISCARD ALL */
+	uint32_t splices;              /* under way; see session/splice.h */
 	char application_name[APPLICATION_NAME_SIZE];
 	const struct params *login;    /* `params` as it was after the login and connect_query */
 	const struct params *defaults; /* all that ParameterStatus said at login */

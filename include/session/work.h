@@ -31,16 +31,8 @@ struct candidate {
 	char name[];
 };
 
-/* A portal whose statement acts when it is executed. */
-struct bound_portal {
-	UT_hash_handle hh;
-	const char *text;
-	char name[];
-};
-
 struct session_work {
 	struct candidate *candidates;
-	struct bound_portal *portals;
 	const struct params *params_before, *reported_before;
 	uint16_t suspected; /* the SQL_EFFECTS_HELD to ask about */
 	uint8_t failed_probes;
@@ -67,8 +59,6 @@ void work_end(struct server *server);
 struct candidate *work_find(const struct session_work *work, const char *name);
 /* NULL, with the work marked as lost, if there is no room. */
 struct candidate *work_nominate(struct session_work *work, const char *name, enum candidate_kind kind);
-/* Records what a portal is bound to, or with a NULL text that it is of no interest. False without memory. */
-bool work_bind(struct session_work *work, const char *portal, const char *text);
 void work_see_reply(struct session_work *work, const struct message *message);
 void session_out_of_memory(struct server *server);
 

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 
+struct definition;
 struct errand;
 struct shape;
 struct statement;
@@ -28,6 +29,9 @@ enum owed_flag {
 	OWED_EVICTS = 1 << 7,      /* closes `statement` to make room there */
 	OWED_ENDS_TURN = 1 << 8,   /* the last request of one client in a batch of clients */
 	OWED_HEARS_ASYNC = 1 << 9, /* its errand sees a notification or ParameterStatus just before the client does */
+	OWED_USES_NAMES = 1 << 10, /* its SQL may use prepared statements by name */
+	OWED_CHANGES_NAMES = 1 << 11, /* its SQL has a PREPARE or a DEALLOCATE */
+	OWED_MAKES_ALIAS = 1 << 12,   /* a Parse that goes under its client's own name */
 };
 
 struct owed {
@@ -35,11 +39,12 @@ struct owed {
 	uint16_t flags;
 	uint16_t marks; /* for the errand's own use */
 	usec_t sent;
-	uint64_t bytes;              /* what the client sent for it */
-	struct errand *errand;       /* gets the replies in the client's place */
-	struct shape *shape;         /* what it is counted under */
-	struct statement *statement; /* held */
-	struct statement_name *name; /* held */
+	uint64_t bytes;                /* what the client sent for it */
+	struct errand *errand;         /* gets the replies in the client's place */
+	struct shape *shape;           /* what it is counted under */
+	struct statement *statement;   /* held */
+	struct statement_name *name;   /* held */
+	struct definition *definition; /* held: what a Parse makes, or what a Describe is to teach */
 };
 
 struct exchange {

@@ -11,12 +11,23 @@
 
 #define STATEMENT_PREFIX "PGBOUNCER_"
 
+/* What a Describe says of a statement, as two hashes. Each is 0 until it is known. */
+struct signature {
+	uint64_t parameters; /* their types */
+	uint64_t columns;    /* their names and types, or one of the following */
+};
+enum {
+	COLUMNS_NONE = 1,    /* it returns no rows */
+	COLUMNS_CHANGED = 2, /* they changed before they were ever described */
+};
+
 struct statement {
 	UT_hash_handle hh;
 	_Atomic uint32_t refs;
 	bool interned;
-	atomic_bool accepted; /* some server has parsed it without error */
-	char name[32];        /* on every server; empty for a client's unnamed statement */
+	/* The signature that a server last gave it. The columns are 0 if none has, or if it has failed since. */
+	_Atomic uint64_t accepted_parameters, accepted_columns;
+	char name[32]; /* on every server; empty if it goes in no cache */
 	size_t len;
 	uint64_t context; /* identifies the settings under which the text is read; the key starts here */
 	uint8_t body[];   /* Parse after the name: the text, its terminator, the parameter types */
@@ -38,6 +49,8 @@ struct cached_statement {
 	usec_t parsed;               /* when its latest Parse was sent */
 	uint32_t pending;            /* Parse messages not yet answered */
 	uint32_t batch;              /* the exchange's batch that holds the latest */
+	uint64_t made_for;           /* the id of the definition that the latest was sent for, or 0 */
+	struct signature signature;  /* of the latest */
 };
 
 struct statement_cache {

@@ -81,7 +81,7 @@ static bool may_hold(const struct client *client)
  * its connections, as pgbench does. It must have its server by then, unless there is one for every client. */
 static bool may_block_for_a_server(const struct client *client, const char *name)
 {
-	const struct statement_name *found = name && *name ? names_find(&client->names, name) : NULL;
+	const struct definition *found = name && *name ? names_lookup(&client->names, name) : NULL;
 
 	return found && !found->bound && client->database->clients > client->shard->settings.pool_size;
 }

@@ -228,18 +228,26 @@ static void refusal_finished(struct errand *errand, struct server *server, const
 
 void request_refuse(struct client *client, const struct request *request, const char *sqlstate, const char *text)
 {
+	struct buf error = {0};
+
+	build_error(&error, "ERROR", sqlstate, text);
+	request_refuse_with(client, request, &error);
+}
+
+void request_refuse_with(struct client *client, const struct request *request, struct buf *error)
+{
 	struct refusal *refusal = calloc(1, sizeof *refusal);
 	bool stands_alone = request_stands_alone(request);
 
-	if (refusal)
-		build_error(&refusal->error, "ERROR", sqlstate, text);
 	request_drop(client, &request->message);
-	if (!refusal || refusal->error.failed) {
-		if (refusal)
-			refusal_finished(&refusal->errand, NULL, NULL);
+	if (!refusal || error->failed) {
+		free(refusal);
+		buf_free(error);
 		server_output(client->server)->failed = true;
 		return;
 	}
+	refusal->error = *error;
+	*error = (struct buf){0};
 	refusal->errand = (struct errand){.reply = refusal_reply, .finished = refusal_finished};
 	if (stands_alone)
 		send_query(client->server, FAILING_SQL, &refusal->errand);

@@ -1,28 +1,5 @@
 #include "prepared/cache.h"
 
-#include "link/send.h"
-#include "prepared/prepared.h"
-#include "prepared/sql_statements.h"
-
-bool prepared_server_init(struct server *server)
-{
-	server->prepared = calloc(1, sizeof *server->prepared);
-	if (!server->prepared)
-		return false;
-	statement_cache_init(&server->prepared->cache);
-	list_init(&server->prepared->splices);
-	return true;
-}
-
-void prepared_server_free(struct server *server)
-{
-	if (!server->prepared)
-		return;
-	statement_cache_clear(&server->prepared->cache);
-	sql_statements_clear(&server->prepared->sql_statements);
-	free(server->prepared);
-}
-
 const struct statement_cache *prepared_cache(const struct server *server)
 {
 	return &server->prepared->cache;
@@ -30,7 +7,7 @@ const struct statement_cache *prepared_cache(const struct server *server)
 
 void cache_finished(struct server *server, const struct owed *owed)
 {
-	bool succeeded = !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
+	bool succeeded = owed_succeeded(owed);
 	struct cached_statement *entry = statement_cache_find(&server->prepared->cache, owed->statement);
 
 	if (owed->flags & OWED_EVICTS) {
@@ -39,8 +16,8 @@ void cache_finished(struct server *server, const struct owed *owed)
 			statement_cache_use(&server->prepared->cache, owed->statement);
 		return;
 	}
-	if (succeeded && !owed->statement->accepted)
-		owed->statement->accepted = true;
+	if (owed->flags & OWED_FAILED)
+		owed->statement->accepted_columns = 0;
 	if (entry && entry->pending)
 		entry->pending--;
 	if (entry && !succeeded)
@@ -57,12 +34,6 @@ void prepared_server_lost_all(struct server *server)
 	}
 }
 
-void prepared_server_emptied(struct server *server)
-{
-	prepared_server_lost_all(server);
-	sql_statements_clear(&server->prepared->sql_statements);
-}
-
 void prepared_distrust(struct server *server, const struct statement *statement)
 {
 	struct cached_statement *entry = statement_cache_find(&server->prepared->cache, statement);
@@ -71,15 +42,25 @@ void prepared_distrust(struct server *server, const struct statement *statement)
 		entry->parsed = 0;
 }
 
-static bool is_usable(const struct server *server, const struct cached_statement *entry, usec_t since)
+struct cached_statement *cache_usable(const struct server *server, const struct statement *statement, usec_t since)
 {
+	struct cached_statement *entry = statement_cache_find(&server->prepared->cache, statement);
+
 	return entry && entry->parsed && entry->parsed >= since &&
-	       (!entry->pending || entry->batch == server->exchange.batch);
+	                       (!entry->pending || entry->batch == server->exchange.batch)
+	               ? entry
+	               : NULL;
+}
+
+void cache_note_use(struct server *server, struct cached_statement *entry)
+{
+	list_remove(&entry->lru);
+	list_append(&server->prepared->cache.lru, &entry->lru);
 }
 
 bool prepared_ready(const struct server *server, const struct statement *statement, usec_t since)
 {
-	return is_usable(server, statement_cache_find(&server->prepared->cache, statement), since);
+	return cache_usable(server, statement, since);
 }
 
 /* If the statement comes back into the cache, the answers to these must not pass for those to its later Parse. */
@@ -107,6 +88,12 @@ static void evict(struct server *server, struct errand *errand)
 	owed->statement = evicted;
 }
 
+void cache_close_all(struct server *server)
+{
+	while (server->prepared->cache.count)
+		evict(server, NULL);
+}
+
 struct cached_statement *cache_make_place(struct server *server, struct statement *statement, struct errand *errand)
 {
 	struct statement_cache *cache = &server->prepared->cache;
@@ -120,11 +107,11 @@ struct cached_statement *cache_make_place(struct server *server, struct statemen
 	while (entry && cache->count > limit)
 		evict(server, errand);
 	if (!entry)
-		server_output(server)->failed = true;
+		out_of_memory(server);
 	return entry;
 }
 
-void cache_note_parse(struct server *server, struct owed *owed, struct cached_statement *entry)
+void cache_note_parse(struct server *server, struct owed *owed, struct cached_statement *entry, uint64_t made_for)
 {
 	counter_add(&server->shard->traffic.server_parse_count, 1);
 	if (!entry)
@@ -134,18 +121,20 @@ void cache_note_parse(struct server *server, struct owed *owed, struct cached_st
 	entry->parsed = worker_now();
 	entry->batch = server->exchange.batch;
 	entry->pending++;
+	entry->made_for = made_for;
+	entry->signature = (struct signature){0};
 }
 
 bool prepared_ensure(struct server *server, struct statement *statement, usec_t since, struct errand *errand)
 {
-	struct cached_statement *entry = statement_cache_find(&server->prepared->cache, statement);
+	struct cached_statement *entry = cache_usable(server, statement, since);
 
-	if (is_usable(server, entry, since)) {
-		list_remove(&entry->lru);
-		list_append(&server->prepared->cache.lru, &entry->lru);
+	if (entry) {
+		cache_note_use(server, entry);
 		return false;
 	}
 	entry = cache_make_place(server, statement, errand);
-	cache_note_parse(server, send_parse(server, statement->name, statement->body, statement->len, errand), entry);
+	cache_note_parse(server, send_parse(server, statement->name, statement->body, statement->len, errand), entry,
+	                 0);
 	return true;
 }

@@ -1,75 +1,76 @@
-/* A client's statement names, and the messages that use them. */
-#include "prepared/prepared.h"
-
+/* Forwards the protocol's messages about statements, and follows what they do to the client's names. */
 #include "link/input.h"
 #include "link/link.h"
-#include "link/output.h"
-#include "link/send.h"
+#include "prepared/aliases.h"
 #include "prepared/cache.h"
-#include "prepared/sql_statements.h"
+#include "prepared/changes.h"
+#include "prepared/copies.h"
+#include "prepared/errors.h"
 #include "query/portals.h"
 #include "wire/build.h"
 
-enum {
-	NAMES_MAX = 100000,
-	LOCAL_PARSE_MAX = 16 * 1024, /* bytes; see prepared_answer_locally */
-};
+enum { LOCAL_PARSE_MAX = 16 * 1024 }; /* bytes; see prepared_answer_locally */
 
-static const char prefix[] = STATEMENT_PREFIX;
-
-void prepared_client_free(struct client *client)
+bool prepared_server_init(struct server *server)
 {
-	sql_statements_clear(&client->sql_statements);
+	server->prepared = calloc(1, sizeof *server->prepared);
+	if (server->prepared)
+		statement_cache_init(&server->prepared->cache);
+	return server->prepared;
 }
 
-bool prepared_has_sql_statements(const struct client *client)
+void prepared_server_free(struct server *server)
 {
-	return client->sql_statements || client->server->prepared->sql_statements;
+	struct server_prepared *prepared = server->prepared;
+
+	if (!prepared)
+		return;
+	statement_cache_clear(&prepared->cache);
+	aliases_forget_all(server);
+	buf_free(&prepared->refusal);
+	params_assign(&prepared->code_settings, NULL);
+	free(prepared);
 }
 
-static bool tracks_names(const struct client *client)
+void prepared_server_emptied(struct server *server)
 {
-	return client->shard->settings.pool_mode != POOL_SESSION && worker_settings()->max_prepared_statements > 0 &&
-	       !client->replication;
+	prepared_server_lost_all(server);
+	aliases_forget_all(server);
 }
 
-/* What a Parse would make of its name. The caller drops the statement. False without memory. */
-static bool read_definition(const struct client *client, const struct request *parse, struct definition *definition)
+static struct definition *define(const struct client *client, const struct request *parse)
 {
 	size_t len = (size_t)(parse->message.start + parse->message.size - (const uint8_t *)parse->text);
+	bool follows = *parse->name ? follows_parse(client)
+	                            : client->shard->settings.pool_mode != POOL_SESSION && !client->replication;
 
-	*definition = (struct definition){NULL, parse->shape, parse->text_len, worker_now()};
-	if (*parse->name && !tracks_names(client))
-		return true;
-	if (*parse->name && !parse->reads_clock && parse->context_known)
-		definition->statement = statement_intern(parse->context, parse->text, len);
-	else
-		definition->statement = statement_private(parse->text, len, *parse->name);
-	return definition->statement;
-}
-
-static bool define_at_once(struct client *client, const struct request *parse, bool only_if_accepted)
-{
-	struct definition definition;
-	struct statement_name *name = NULL;
-
-	if (read_definition(client, parse, &definition) &&
-	    (!only_if_accepted || (definition.statement && definition.statement->accepted)))
-		name = names_get(&client->names, parse->name);
-	if (name) {
-		name->bound = !*parse->name;
-		name_define(name, &definition);
-	}
-	statement_drop(definition.statement);
-	return name;
+	return copies_define(client, parse, parse->text, len, follows);
 }
 
 void prepared_note_unnamed(struct client *client, const struct request *parse)
 {
-	if (client->server)
-		client->server->prepared->unnamed.client_id = 0;
-	if (!define_at_once(client, parse, false))
+	struct definition *definition = define(client, parse);
+
+	if (definition)
+		definition->bound = true;
+	if (!definition || !names_define(&client->names, "", definition))
 		client_output(client)->failed = true;
+	definition_drop(definition);
+}
+
+static bool define_as_accepted(struct client *client, const struct request *parse)
+{
+	struct definition *definition = define(client, parse);
+
+	if (!definition)
+		return false;
+	definition->presumed = true;
+	definition->signature.columns = definition->statement->accepted_columns;
+	definition->signature.parameters = definition->statement->accepted_parameters;
+
+	bool defined = definition->signature.columns && names_define(&client->names, parse->name, definition);
+	definition_drop(definition);
+	return defined;
 }
 
 bool prepared_answer_locally(struct client *client, const struct request *parse)
@@ -77,65 +78,45 @@ bool prepared_answer_locally(struct client *client, const struct request *parse)
 	const struct shard *shard = client->shard;
 	struct lookahead ahead;
 
-	if (shard->idle_count || shard_paused(shard) || !tracks_names(client) || !*parse->name ||
+	if (shard->idle_count || !*parse->name || shard_paused(shard) || !follows_parse(client) ||
 	    parse->message.size > LOCAL_PARSE_MAX || client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT ||
 	    ahead.describes_statement || ahead.executes || names_find(&client->names, parse->name) ||
-	    names_count(&client->names) >= NAMES_MAX || !define_at_once(client, parse, true))
+	    names_count(&client->names) >= NAMES_MAX || !define_as_accepted(client, parse))
 		return false;
 	counter_add(&client->shard->traffic.client_parse_count, 1);
 	build_empty(client_output(client), '1');
 	return request_drop(client, &parse->message);
 }
 
-static void attach_name(struct owed *owed, struct statement_name *name)
-{
-	if (!owed->request)
-		return;
-	owed->name = name;
-	name->holds++;
-}
-
 /* Makes the outcome of `owed` decide whether the name comes to stand for `definition`, which may be NULL. */
-static void change_name(struct owed *owed, struct statement_name *name, const struct definition *definition,
-                        uint32_t batch)
+static void change_name(struct owed *owed, struct statement_name *name, struct definition *definition, uint32_t batch)
 {
 	if (!owed->request)
 		return;
-	attach_name(owed, name);
 	owed->flags |= OWED_DEFINES;
-	if (definition && !owed->statement)
-		owed->statement = statement_hold(definition->statement);
-	definition_set(&name->latest, definition);
-	name->pending++;
-	name->batch = batch;
-	name->bound = false;
+	owed_hold_name(owed, name);
+	owed_hold_definition(owed, definition);
+	name_expect_change(name, definition, batch);
 }
 
 void prepared_on_query(struct client *client, struct owed *owed)
 {
 	struct statement_name *unnamed = client->names.unnamed;
 
-	if (unnamed && (unnamed->latest.parsed || unnamed->pending))
+	if (unnamed && (unnamed->latest || unnamed->pending))
 		change_name(owed, unnamed, NULL, client->server->exchange.batch - 1);
 }
 
-static void settle_name(struct server *server, const struct owed *owed)
+static void end_change(struct server *server, const struct owed *owed)
 {
 	struct statement_name *name = owed->name;
-	bool succeeded = !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
+	enum change_outcome failure = owed->flags & OWED_SKIPPED ? CHANGE_SKIPPED : CHANGE_FAILED;
 
-	if (owed->request == 'P' && succeeded) {
-		size_t len = owed->statement ? strlen((const char *)owed->statement->body) : 0;
-
-		definition_set(&name->confirmed, &(struct definition){owed->statement, owed->shape, len, owed->sent});
-	} else if (succeeded || (!*name->text && !(owed->flags & OWED_SKIPPED))) {
-		/* The server drops the old unnamed statement before it reads the new one. */
-		definition_set(&name->confirmed, NULL);
-	}
-	if (!succeeded && !*name->text)
-		server->prepared->unnamed.client_id = 0;
-	if (--name->pending == 0)
-		definition_set(&name->latest, &name->confirmed);
+	name_end_change(name, owed->definition, owed_succeeded(owed) ? CHANGE_SUCCEEDED : failure);
+	if (!owed_succeeded(owed) && !*name->text)
+		server->prepared->unnamed.made_for = 0;
+	if (owed_succeeded(owed) && owed->flags & OWED_MAKES_ALIAS)
+		alias_record(server, name->text, owed->definition);
 }
 
 void prepared_finished(struct server *server, const struct owed *owed)
@@ -143,12 +124,13 @@ void prepared_finished(struct server *server, const struct owed *owed)
 	if (owed->flags & (OWED_PREPARES | OWED_EVICTS))
 		cache_finished(server, owed);
 	if (owed->flags & OWED_DEFINES)
-		settle_name(server, owed);
-	else if (owed->name && !*owed->name->text && owed->request == 'P' && owed->flags & (OWED_FAILED | OWED_SKIPPED))
-		server->prepared->unnamed.client_id = 0;
+		end_change(server, owed);
+	if (owed->flags & OWED_CHANGES_NAMES)
+		changes_end(server);
 	if (owed->name)
 		name_drop(owed->name);
 	statement_drop(owed->statement);
+	definition_drop(owed->definition);
 }
 
 void prepared_abandon_unnamed(struct client *client)
@@ -159,63 +141,17 @@ void prepared_abandon_unnamed(struct client *client)
 		struct owed *owed = exchange_at(&server->exchange, i);
 
 		if (owed->flags & OWED_DEFINES && owed->name == client->names.unnamed) {
-			settle_name(server, &(struct owed){.name = owed->name, .flags = OWED_FAILED});
+			end_change(server, &(struct owed){.name = owed->name, .flags = OWED_FAILED});
 			owed->flags &= (uint16_t)~OWED_DEFINES;
 		}
 	}
 }
 
-bool prepared_is_settled(const struct client *client, const struct server *server, const char *name)
+bool prepared_is_settled(const struct client *client, const struct server *server, const struct request *bind)
 {
-	const struct statement_name *found = names_find(&client->names, name);
+	const struct statement_name *name = names_find(&client->names, bind->name);
 
-	return found && !found->pending && found->latest.statement &&
-	       prepared_ready(server, found->latest.statement, found->latest.parsed);
-}
-
-/* A statement is parsed again under the client's present settings, so it must not pass for one read under its old. */
-static void ensure_for(struct client *client, struct request *request, struct statement_name *name)
-{
-	struct definition definition = name->latest;
-	struct statement *statement = definition.statement;
-	uint64_t context = request->context;
-
-	if (statement->interned && !prepared_ready(client->server, statement, definition.parsed)) {
-		bool known = request->context_known;
-
-		if (!known || context != statement->context) {
-			definition.statement = known ? statement_intern(context, statement->body, statement->len)
-			                             : statement_private(statement->body, statement->len, true);
-			if (!definition.statement)
-				server_output(client->server)->failed = true;
-			else if (name->pending)
-				definition_set(&name->latest, &definition);
-			else
-				name_define(name, &definition);
-			statement_drop(definition.statement);
-			names_identify(&client->names, request); /* a Bind's text was in the old statement */
-		}
-	}
-	prepared_ensure(client->server, name->latest.statement, name->latest.parsed, NULL);
-}
-
-/* Leaves the server with this client's unnamed statement, or with none if the client has none. */
-static void ensure_unnamed(struct client *client, struct statement_name *name)
-{
-	struct server *server = client->server;
-	struct unnamed_owner *owner = &server->prepared->unnamed;
-
-	if (!name || !name->latest.parsed) {
-		send_close(server, 'S', "", NULL);
-		return;
-	}
-	if (owner->client_id == client->id && owner->changes == server->unnamed_changes &&
-	    owner->parsed == name->latest.parsed &&
-	    (!owner->restoring || owner->batch == server->exchange.batch || !server->exchange.count))
-		return;
-	attach_name(send_parse(server, "", name->latest.statement->body, name->latest.statement->len, NULL), name);
-	*owner = (struct unnamed_owner){client->id, server->unnamed_changes, name->latest.parsed,
-	                                server->exchange.batch, true};
+	return followed(name) && !name->pending && copies_ready(client, server, bind, name->latest);
 }
 
 /* Forwards the message with another statement name in it. */
@@ -233,158 +169,288 @@ static void pass_renamed(struct client *client, const struct request *request, c
 	request_pass(client, message, (size_t)(old - message->start) + old_len);
 }
 
-static void refuse(struct client *client, const struct request *request, const char *sqlstate, const char *problem)
+static bool declares_all(struct reader types, uint16_t parameters)
 {
-	struct buf text = {0};
+	uint16_t count = read_u16(&types);
 
-	buf_printf(&text, "prepared statement \"%s\" %s", request->name, problem);
-	request_refuse(client, request, sqlstate, buf_string(&text) ? buf_string(&text) : problem);
-	buf_free(&text);
+	for (uint16_t i = 0; i < count; i++)
+		if (!read_u32(&types))
+			return false;
+	return count == parameters;
 }
 
-static void forward_parse(struct client *client, struct request *request, struct statement_name *name)
+/* Whether the client's own Describe, behind its Parse of the unnamed statement, will tell all that it could misread.
+ * Most drivers send one, so the pooler seldom needs to add its own to a statement that is used once. */
+static bool describes_unnamed(const struct client *client, const struct definition *definition)
+{
+	struct lookahead ahead;
+
+	if (client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT)
+		return false;
+	if (ahead.describes_statement || !ahead.describes_portal)
+		return ahead.describes_statement;
+
+	struct bind_formats formats = bind_formats(&ahead.bind);
+	return !formats.binary_parameters || declares_all(definition_types(definition), formats.parameters);
+}
+
+static void parse_unnamed(struct client *client, const struct request *request, struct statement_name *name,
+                          struct definition *definition)
 {
 	struct server *server = client->server;
-	struct definition definition = {0};
+	bool describe = definition->follows && !describes_unnamed(client, definition);
 
-	if (name && *name->text && name->latest.statement) {
-		/* Parsing it again under a name that exists gets the server's own error, at its proper moment. */
-		ensure_for(client, request, name);
-		attach_name(request_expect(client, request), name);
-		pass_renamed(client, request, name->latest.statement->name);
+	change_name(request_expect(client, request), name, definition, server->exchange.batch);
+	server->prepared->unnamed =
+		(struct unnamed_copy){.made_for = definition->id, .changes = server->unnamed_changes};
+	request_pass(client, &request->message, 0);
+	if (describe)
+		copies_describe(server, definition);
+}
+
+static void parse_shared(struct client *client, const struct request *request, struct statement_name *name,
+                         struct definition *definition)
+{
+	struct server *server = client->server;
+	struct cached_statement *entry = cache_make_place(server, definition->statement, NULL);
+	struct owed *owed = request_expect(client, request);
+
+	cache_note_parse(server, owed, entry, definition->id);
+	change_name(owed, name, definition, server->exchange.batch);
+	pass_renamed(client, request, definition->statement->name);
+	copies_describe(server, definition);
+}
+
+/* The server decides whether the name is free, and raises its own error at the proper moment. */
+static void parse_as_named(struct client *client, const struct request *request, struct statement_name *name,
+                           struct definition *definition)
+{
+	struct server *server = client->server;
+	const struct definition *old = followed(name);
+	struct alias *alias = old ? alias_get(server, name->text) : alias_find(server, name->text);
+
+	if (alias && !old)
+		alias_close(server, alias);
+	else if (alias && !alias_stands_for(alias, old))
+		alias_occupy(server, alias, old->id, 0);
+
+	struct owed *owed = request_expect(client, request);
+	change_name(owed, name, definition, server->exchange.batch);
+	if (definition->follows && owed->request)
+		owed->flags |= OWED_MAKES_ALIAS;
+	request_pass(client, &request->message, 0);
+}
+
+static void forward_parse(struct client *client, const struct request *request, struct statement_name *name)
+{
+	bool named = *request->name, taken = named && followed(name);
+
+	if (named && !name && names_count(&client->names) >= NAMES_MAX) {
+		refuse_one_too_many(client, request, request->name);
 		return;
 	}
-	if (!name && names_count(&client->names) >= NAMES_MAX) {
-		refuse(client, request, "54000", "is one too many: a client may have 100000");
+	if (taken && name_is_reserved(request->name)) {
+		refuse_name(client, request, request->name, "42P05", "already exists");
 		return;
 	}
-	if (!read_definition(client, request, &definition) || !(name = names_get(&client->names, request->name))) {
-		statement_drop(definition.statement);
+
+	struct definition *definition = define(client, request);
+	if (!definition || (!name && !(name = names_get(&client->names, request->name)))) {
+		definition_drop(definition);
 		client_fatal(client, NULL, "out of memory");
 		return;
 	}
-
-	bool renamed = definition.statement && *request->name;
-	struct cached_statement *entry = renamed ? cache_make_place(server, definition.statement, NULL) : NULL;
-	struct owed *owed = request_expect(client, request);
-	if (renamed) {
-		counter_add(&client->shard->traffic.client_parse_count, 1);
-		cache_note_parse(server, owed, entry);
-	}
-	change_name(owed, name, &definition, server->exchange.batch);
-	if (!*request->name)
-		server->prepared->unnamed = (struct unnamed_owner){
-			.client_id = client->id, .changes = server->unnamed_changes, .parsed = definition.parsed};
-	if (renamed)
-		pass_renamed(client, request, definition.statement->name);
+	counter_add(&client->shard->traffic.client_parse_count, named && definition->follows);
+	if (!named)
+		parse_unnamed(client, request, name, definition);
+	else if (taken || !definition->follows || (client->server->prepared->code_ran && !name_is_reserved(name->text)))
+		parse_as_named(client, request, name, definition);
 	else
-		request_pass(client, &request->message, 0);
-	statement_drop(definition.statement);
+		parse_shared(client, request, name, definition);
+	definition_drop(definition);
 }
 
-static bool is_reserved(const char *name)
-{
-	return strncmp(name, prefix, sizeof prefix - 1) == 0;
-}
-
-static void forward_close(struct client *client, const struct request *request, struct statement_name *name)
+/* Closing a name that does not exist is no error, and puts CloseComplete exactly where it belongs. */
+static void forward_close(struct client *client, const struct request *request, struct statement_name *name,
+                          struct alias *alias)
 {
 	struct server *server = client->server;
-	bool shared = name && *name->text && name->latest.statement;
-	struct owed *owed = request_expect(client, request);
+	bool elsewhere =
+		*request->name && (followed(name) || (name_is_reserved(request->name) && follows_parse(client)));
 
+	if (alias)
+		alias_close(server, alias);
+	if (!*request->name)
+		server->prepared->unnamed.made_for = 0;
+
+	struct owed *owed = request_expect(client, request);
 	if (name)
 		change_name(owed, name, NULL, server->exchange.batch);
-	if (!*request->name)
-		server->prepared->unnamed.client_id = 0;
-	/* Closing a name that does not exist is no error, and puts CloseComplete exactly where it belongs. */
-	if (shared || (is_reserved(request->name) && tracks_names(client)))
-		pass_renamed(client, request, prefix);
+	if (elsewhere)
+		pass_renamed(client, request, STATEMENT_PREFIX);
 	else
 		request_pass(client, &request->message, 0);
 }
 
-/* Bind and Describe. */
-static void forward_use(struct client *client, struct request *request, struct statement_name *name)
+/* Passes a Bind or a Describe on. `copy` is the name that it is to use on the server, or NULL for its own. */
+static void pass_use(struct client *client, struct request *request, struct statement_name *name, const char *copy)
 {
-	bool shared = name && *name->text && name->latest.statement;
+	struct definition *definition = name ? name->latest : NULL;
+	bool binds = request->message.type == 'B';
 
-	if (shared) {
-		ensure_for(client, request, name);
-	} else if (!*request->name) {
-		ensure_unnamed(client, name);
-	} else if (is_reserved(request->name) && tracks_names(client)) {
-		refuse(client, request, "26000", "does not exist");
-		return;
+	if (binds && definition) {
+		request->text = (const char *)definition->statement->body;
+		definition->bound = true;
+		counter_add(&client->shard->traffic.bind_count, *name->text && definition->follows);
 	}
+	if (binds && !names_bind(&client->names, request->portal, definition))
+		out_of_memory(client->server);
 
 	struct owed *owed = request_expect(client, request);
-	if (request->message.type == 'B') {
-		names_bind(&client->names, request->portal, request->shape);
-		counter_add(&client->shard->traffic.bind_count, shared);
-		if (name)
-			name->bound = true;
-	}
-	if (shared) {
-		attach_name(owed, name);
-		pass_renamed(client, request, name->latest.statement->name);
+	if (!binds && followed(name) && !definition->signature.columns)
+		owed_hold_definition(owed, definition);
+	if (copy && *copy) {
+		owed_hold_name(owed, name);
+		pass_renamed(client, request, copy);
 	} else {
 		request_pass(client, &request->message, 0);
 	}
 }
 
-enum verdict prepared_request(struct client *client, struct request *request)
+static void relay_parameters(struct errand *errand, struct server *server, struct owed *owed,
+                             const struct message *message)
 {
-	struct statement_name *name = names_find(&client->names, request->name);
-	uint8_t type = request->message.type;
-	bool relies_on_name = *request->name ? tracks_names(client) : type == 'B' || type == 'D';
-	bool unsettled = name && name->pending && name->batch != client->server->exchange.batch && relies_on_name;
-	/* What is still running may be a DEALLOCATE, after which the name is free. */
-	bool seems_taken = type == 'P' && name && *name->text && name->latest.statement;
+	(void)errand;
+	if (message->type == 't' || message->type == 'E')
+		errand_relay(server, owed, message);
+}
 
-	if ((unsettled || seems_taken) && client_await_replies(client))
-		return REQUEST_WAIT;
-	if (type == 'P')
-		forward_parse(client, request, name);
-	else if (type == 'C')
-		forward_close(client, request, name);
+/* Answers a Describe from an empty statement that has the definition's parameters: in whole, or if the request is then
+ * refused, as far as the parameters. */
+static void describe_blank(struct client *client, struct request *request, struct statement_name *name, bool whole)
+{
+	static struct errand only_parameters = {.reply = relay_parameters};
+	struct server *server = client->server;
+
+	send_close(server, 'S', STATEMENT_PREFIX, NULL);
+	send_blank_parse(server, STATEMENT_PREFIX, definition_types(name->latest), NULL);
+	if (whole)
+		pass_use(client, request, name, STATEMENT_PREFIX);
 	else
-		forward_use(client, request, name);
+		send_describe(server, 'S', STATEMENT_PREFIX, &only_parameters);
+	send_close(server, 'S', STATEMENT_PREFIX, NULL);
+}
+
+static enum verdict use_copy(struct client *client, struct request *request, struct statement_name *name)
+{
+	enum copy_state state = copies_provide(client, request, name);
+	struct buf error = {0};
+
+	switch (state) {
+	case COPY_READY:
+		pass_use(client, request, name, name->latest->statement->name);
+		return REQUEST_TAKEN;
+	case COPY_BLANK:
+		describe_blank(client, request, name, true);
+		return REQUEST_TAKEN;
+	case COPY_AWAITED:
+		return await_replies(client, request);
+	case COPY_CHANGED:
+		build_changed_error(&error);
+		break;
+	case COPY_MISREAD:
+		build_misread_error(&error);
+		break;
+	}
+	if (request->message.type == 'D')
+		describe_blank(client, request, name, false);
+	request_refuse_with(client, request, &error);
 	return REQUEST_TAKEN;
 }
 
-static bool put_with_name(struct buf *out, uint8_t code, const char *text, const void *name)
+/* Bind and Describe. */
+static enum verdict forward_use(struct client *client, struct request *request, struct statement_name *name,
+                                struct alias *alias)
 {
-	if (code != 'M')
-		return false;
-	put_u8(out, code);
-	for (const char *found; (found = strstr(text, prefix));) {
-		const char *end = found + sizeof prefix - 1;
-		size_t digits = strspn(end, "0123456789");
+	struct definition *definition = *request->name ? followed(name) : name ? name->latest : NULL;
 
-		buf_add(out, text, (size_t)((digits ? found : end) - text));
-		if (digits)
-			buf_add_text(out, name);
-		text = end + digits;
+	if (definition && !(alias && alias_claim(alias, definition, client, request)))
+		return use_copy(client, request, name);
+	if (!*request->name) {
+		send_close(client->server, 'S', "", NULL);
+	} else if (!definition && name_is_reserved(request->name) && follows_parse(client)) {
+		refuse_name(client, request, request->name, "26000", "does not exist");
+		return REQUEST_TAKEN;
+	} else if (!definition && alias) {
+		alias_close(client->server, alias);
 	}
-	put_string(out, text);
-	return true;
+	pass_use(client, request, name, NULL);
+	return REQUEST_TAKEN;
 }
 
-void prepared_relay_error(struct server *server, const struct owed *owed, const struct message *error)
+/* The description of a parsed EXECUTE comes from the statement that it names. */
+static enum verdict align_described(struct client *client, const struct request *describe,
+                                    const struct definition *definition)
 {
-	const char *sqlstate = error_field(message_body(error), 'C');
-	bool lost = strcmp(sqlstate, "26000") == 0;
-	struct buf edited = {0};
+	struct request request = *describe;
 
-	if (lost)
-		prepared_server_lost_all(server);
-	/* Only these errors quote the statement's name. Any other may quote the client's data. */
-	if (lost || strcmp(sqlstate, "42P05") == 0 || strcmp(sqlstate, "08P01") == 0)
-		build_edited_error(&edited, error, put_with_name, owed->name->text);
-	if (buf_len(&edited) && !edited.failed)
-		reply_write(server, buf_bytes(&edited), buf_len(&edited));
+	request.shape = definition->shape;
+	request.text = (const char *)definition->statement->body;
+	request.text_len = definition->text_len;
+	return prepared_concerns(&request) ? prepared_align(client, &request) : REQUEST_FORWARD;
+}
+
+static void forward_for_portal(struct client *client, const struct request *request)
+{
+	struct definition *definition = names_portal(&client->names, request->name);
+	struct owed *owed = request_expect(client, request);
+
+	if (request->message.type == 'C')
+		names_bind(&client->names, request->name, NULL);
+	else if (definition && definition->follows && !definition->signature.columns)
+		owed_hold_definition(owed, definition);
+	request_pass(client, &request->message, 0);
+}
+
+/* Rule 1. The unnamed statement is replaced whatever it was, and names that pass through are the server's business. */
+static bool must_wait(const struct client *client, const struct request *request, const struct statement_name *name,
+                      const struct alias *alias)
+{
+	const struct server *server = client->server;
+	uint8_t type = request->message.type;
+
+	if (!*request->name)
+		return (type == 'B' || type == 'D') && name_is_unsettled(server, name);
+	return names_are_changing(server) || alias_is_unsettled(server, alias) ||
+	       (name_is_unsettled(server, name) && (follows_parse(client) || follows_prepare(client)));
+}
+
+enum verdict prepared_request(struct client *client, struct request *request)
+{
+	uint8_t type = request->message.type;
+
+	if (type != 'P' && !request_uses_statement(request)) {
+		forward_for_portal(client, request);
+		return REQUEST_TAKEN;
+	}
+
+	struct statement_name *name = names_find(&client->names, request->name);
+	if (type == 'D' && name && name->latest && !name_is_unsettled(client->server, name)) {
+		enum verdict verdict = align_described(client, request, name->latest);
+
+		if (verdict != REQUEST_FORWARD)
+			return verdict;
+	}
+
+	bool may_be_alias = client->server->prepared->aliases && *request->name && !name_is_reserved(request->name);
+	struct alias *alias = may_be_alias ? alias_find(client->server, request->name) : NULL;
+	if (client->server->exchange.count && must_wait(client, request, name, alias))
+		return await_replies(client, request);
+	if (type == 'P')
+		forward_parse(client, request, name);
+	else if (type == 'C')
+		forward_close(client, request, name, alias);
 	else
-		reply_write(server, error->start, error->size);
-	buf_free(&edited);
+		return forward_use(client, request, name, alias);
+	return REQUEST_TAKEN;
 }

@@ -3,10 +3,7 @@
 #include "query/portals.h"
 #include "query/shape.h"
 
-enum {
-	NAME_SIGNIFICANT = 63,
-	UNNAMED_KEPT_MAX = 64 * 1024, /* bytes of text; see names_rest */
-};
+enum { UNNAMED_KEPT_MAX = 64 * 1024 }; /* bytes of text; see names_rest */
 
 struct statement_name *names_find(const struct statement_names *names, const char *text)
 {
@@ -38,19 +35,6 @@ struct statement_name *names_get(struct statement_names *names, const char *text
 	return NULL;
 }
 
-void definition_set(struct definition *to, const struct definition *from)
-{
-	struct definition old = *to;
-
-	*to = from ? *from : (struct definition){0};
-	if (to->statement != old.statement) {
-		statement_hold(to->statement);
-		statement_drop(old.statement);
-	}
-	shape_hold(to->shape);
-	shape_drop(old.shape);
-}
-
 static void disown(struct statement_name *name)
 {
 	struct statement_names *names = name->owner;
@@ -65,19 +49,12 @@ static void disown(struct statement_name *name)
 /* The unnamed statement keeps its entry, since it is defined again and again. */
 static void free_if_unused(struct statement_name *name)
 {
-	if (name->holds || (name->owner && (name->latest.parsed || !*name->text)))
+	if (name->holds || (name->owner && (name->latest || !*name->text)))
 		return;
 	disown(name);
-	definition_set(&name->confirmed, NULL);
-	definition_set(&name->latest, NULL);
+	definition_drop(name->confirmed);
+	definition_drop(name->latest);
 	free(name);
-}
-
-void name_define(struct statement_name *name, const struct definition *definition)
-{
-	definition_set(&name->confirmed, definition);
-	definition_set(&name->latest, definition);
-	free_if_unused(name);
 }
 
 void name_drop(struct statement_name *name)
@@ -86,56 +63,93 @@ void name_drop(struct statement_name *name)
 	free_if_unused(name);
 }
 
-static void discard(struct statement_name *name)
+void name_expect_change(struct statement_name *name, struct definition *definition, uint32_t batch)
 {
-	disown(name);
+	definition_assign(&name->latest, definition);
+	name->pending++;
+	name->batch = batch;
+}
+
+void name_end_change(struct statement_name *name, struct definition *definition, enum change_outcome outcome)
+{
+	if (outcome == CHANGE_SUCCEEDED)
+		definition_assign(&name->confirmed, definition);
+	else if (outcome == CHANGE_FAILED && !*name->text)
+		definition_assign(&name->confirmed, NULL); /* the server drops the old one before it reads the new */
+	if (--name->pending == 0)
+		definition_assign(&name->latest, name->confirmed);
+}
+
+static void confirm(struct statement_name *name, struct definition *definition)
+{
+	definition_assign(&name->confirmed, definition);
+	if (!name->pending)
+		definition_assign(&name->latest, definition);
 	free_if_unused(name);
+}
+
+bool names_define(struct statement_names *names, const char *text, struct definition *definition)
+{
+	struct statement_name *name = names_get(names, text);
+
+	if (!name)
+		return false;
+	confirm(name, definition);
+	return true;
+}
+
+void names_forget(struct statement_names *names, const char *text)
+{
+	struct statement_name *name = names_find(names, text);
+
+	if (name)
+		confirm(name, NULL);
 }
 
 void names_clear(struct statement_names *names)
 {
 	for (struct statement_name *name = names->table, *next; name; name = next) {
 		next = name->hh.next;
-		if (name->pending)
-			definition_set(&name->confirmed, NULL);
-		else
-			discard(name);
+		confirm(name, NULL);
 	}
 }
 
-const struct definition *names_lookup(const struct statement_names *names, const char *text)
+struct definition *names_lookup(const struct statement_names *names, const char *text)
 {
-	const struct statement_name *found = names_find(names, text);
+	const struct statement_name *name = names_find(names, text);
 
-	return found && found->latest.parsed ? &found->latest : NULL;
+	return name ? name->latest : NULL;
 }
 
 void names_identify(const struct statement_names *names, struct request *request)
 {
-	if (request->message.type == 'E') {
-		request->shape = names_portal(names, request->portal);
-	} else if (request->message.type == 'B') {
-		const struct definition *definition = names_lookup(names, request->name);
+	const struct definition *definition = NULL;
 
-		request->shape = definition ? definition->shape : NULL;
-		if (definition && definition->statement) {
-			request->text = (const char *)definition->statement->body;
-			request->text_len = definition->text_len;
-		}
-	}
+	if (request->message.type == 'E')
+		definition = names_portal(names, request->portal);
+	else if (request->message.type == 'B')
+		definition = names_lookup(names, request->name);
+	if (!definition)
+		return;
+	request->shape = definition->shape;
+	request->text = (const char *)definition->statement->body;
+	request->text_len = definition->text_len;
+}
+
+/* The EXECUTE has just ended, so the requests that are still unanswered came after it. */
+struct shape *names_executed(const struct statement_names *names, struct shape *execute)
+{
+	char text[SQL_NAME_SIZE];
+
+	sql_outline_second_name(shape_outline(execute), text);
+
+	const struct statement_name *name = *text ? names_find(names, text) : NULL;
+	return name && name->confirmed && name->confirmed->shape ? name->confirmed->shape : execute;
 }
 
 unsigned names_count(const struct statement_names *names)
 {
 	return HASH_COUNT(names->table);
-}
-
-void names_forget(struct statement_names *names, const char *text)
-{
-	struct statement_name *found = names_find(names, text);
-
-	if (found)
-		name_define(found, NULL);
 }
 
 void names_rest(struct statement_names *names)
@@ -144,14 +158,19 @@ void names_rest(struct statement_names *names)
 
 	if (names->unnamed_portal || names->portals)
 		names_close_portals(names);
-	if (unnamed && unnamed->bound && unnamed->latest.text_len > UNNAMED_KEPT_MAX && !unnamed->pending)
-		name_define(unnamed, NULL);
+	if (unnamed && unnamed->latest && unnamed->latest->bound && unnamed->latest->text_len > UNNAMED_KEPT_MAX)
+		confirm(unnamed, NULL);
+}
+
+static void discard(struct statement_name *name)
+{
+	disown(name);
+	free_if_unused(name);
 }
 
 void names_free(struct statement_names *names)
 {
 	names_close_portals(names);
-	names_forget_executable(names);
 	for (struct statement_name *name = names->table, *next; name; name = next) {
 		next = name->hh.next;
 		discard(name);

@@ -41,7 +41,12 @@ static bool may_ride(const struct client *client, const struct server *server)
 		return true;
 	if (!ahead.executes || ahead.describes_statement || ahead.flushes)
 		return false;
-	return *ahead.statement ? !ahead.parses && prepared_is_settled(client, server, ahead.statement) : ahead.parses;
+	if (ahead.parses || !*ahead.statement)
+		return ahead.parses && !*ahead.statement;
+
+	struct request bind = {.message = ahead.bind, .name = ahead.statement, .shape = client->statement};
+	session_describe(client, &bind);
+	return prepared_is_settled(client, server, &bind);
 }
 
 static bool reserve_batch(struct server *server, uint32_t capacity)

@@ -48,8 +48,14 @@ static void client_freeing(struct client *client)
 	if (client->rewrite)
 		rewrite_client_free(client);
 	tally_client_free(client);
-	prepared_client_free(client);
 	session_client_free(client);
+}
+
+static void request_sent(struct client *client, struct owed *owed, const struct request *request)
+{
+	tally_sent(client, owed, request);
+	if (prepared_concerns(request))
+		prepared_sent(client, owed, request);
 }
 
 static void unlinking(struct client *client)
@@ -104,7 +110,7 @@ const struct link_events relay_link_events = {
 	.client_closing = client_closing,
 	.client_freeing = client_freeing,
 	.server_suits = session_matches,
-	.request_sent = tally_sent,
+	.request_sent = request_sent,
 	.reply_relayed = reply_relay,
 	.unlinking = unlinking,
 	.server_made = server_made,

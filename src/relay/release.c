@@ -5,6 +5,8 @@
 #include "link/link.h"
 #include "link/send.h"
 #include "link/server_vacancy.h"
+#include "prepared/prepared.h"
+#include "query/portals.h"
 #include "relay/batch.h"
 #include "rewrite/rewrite.h"
 #include "session/session.h"
@@ -43,9 +45,10 @@ static void settle_client(struct server *server, struct client *client)
 		return;
 	}
 	client_note_rest(client, x->status);
-	if (x->status != 'I' || client->replication)
+	if (prepared_survey(client) || x->status != 'I' || client->replication)
 		return;
 	if (client_is_attached(client) && client->shard->settings.pool_mode == POOL_SESSION) {
+		names_close_portals(&client->names);
 		if (worker_settings()->server_fast_close && server_close_needed(server))
 			server_close(server, "database configuration changed", "database configuration changed");
 	} else if (!client_is_attached(client) || session_release(client)) {

@@ -19,7 +19,7 @@ static void finish(struct server *server)
 {
 	struct owed owed = reply_finish(server);
 
-	if (owed.name || owed.statement)
+	if (owed.name || owed.statement || owed.definition || owed.flags & OWED_CHANGES_NAMES)
 		prepared_finished(server, &owed);
 	if (owed.shape)
 		tally_finished(server, &owed);
@@ -52,6 +52,8 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 	const struct exchange *x = &server->exchange;
 
 	if (type != 'C' && type != 'Z' && type != 'E' && type != 'I' && type != 's') {
+		if (owed->definition)
+			prepared_described(server, owed, message);
 		reply_send(server, message);
 		return;
 	}
@@ -76,7 +78,9 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 		return;
 	if (drops_all_statements(message))
 		names_clear(&client->names);
-	if (type == 'E' && entry.name)
+	if (type == 'C' && entry.flags & OWED_CHANGES_NAMES)
+		prepared_completed(server);
+	if (type == 'E' && (entry.name || entry.flags & OWED_USES_NAMES))
 		prepared_relay_error(server, &entry, message);
 	else if (type == 'Z' && client->begin)
 		reply_write(server, (uint8_t[]){'Z', 0, 0, 0, 5, client_status(client)}, message->size);

@@ -9,7 +9,6 @@
 #include "link/server_vacancy.h"
 #include "pool/workers.h"
 #include "prepared/prepared.h"
-#include "query/portals.h"
 #include "relay/recognise.h"
 #include "relay/release.h"
 #include "rewrite/rewrite.h"
@@ -84,12 +83,8 @@ static bool send_on(struct client *client, struct request *request)
 {
 	const struct message *message = &request->message;
 
-	if (message->type == 'P' || request_uses_statement(request)) {
-		request->context_known = session_parse_context(client, &request->context);
+	if (request->name)
 		return prepared_request(client, request) != REQUEST_WAIT;
-	}
-	if (message->type == 'C')
-		names_bind(&client->names, request->name, NULL);
 
 	struct owed *owed = request_expect(client, request);
 	if (message->type == 'Q' && client->names.unnamed)
@@ -141,7 +136,11 @@ static bool forward(struct client *client, struct request *request)
 		return false;
 	if (request_may_need_vacancy(request))
 		server_vacate_for(client->server, request);
-	if (has_effects || session_is_watching(client) || (request->name && prepared_has_sql_statements(client)))
+	if (request->name || has_effects)
+		session_describe(client, request);
+	if (prepared_concerns(request))
+		verdict = prepared_align(client, request);
+	if (verdict == REQUEST_FORWARD && (has_effects || session_is_watching(client)))
 		verdict = session_request(client, request);
 	if (verdict == REQUEST_FORWARD && may_be_rewritten(client, request))
 		verdict = rewrite_request(client, request);
@@ -194,7 +193,7 @@ static enum verdict decide(struct client *client, struct request *request)
 	if (verdict != REQUEST_FORWARD || request->message.type != 'P' || client->server ||
 	    client->begin == BEGIN_FAILED)
 		return verdict;
-	request->context_known = session_parse_context(client, &request->context);
+	session_describe(client, request);
 	return prepared_answer_locally(client, request) ? REQUEST_TAKEN : REQUEST_FORWARD;
 }
 

@@ -1,8 +1,8 @@
 /* Reads a client's request for what it may do to the session, before it is forwarded. */
 #include "link/input.h"
 #include "link/link.h"
-#include "prepared/splice.h"
 #include "query/analyser.h"
+#include "session/splice.h"
 #include "session/work.h"
 
 #include <stdio.h>
@@ -16,8 +16,7 @@ struct reading {
 	struct splice *splice;
 	const char *unreplayable; /* the first thing found that cannot follow the client */
 	bool in_definition;       /* the text being read is the PREPARE of a statement that is executed */
-	bool by_name;             /* see prepared_names_sql_statement */
-	bool acts_later;          /* a Bind whose Execute must be read too */
+	bool prepares;            /* the text so far has a PREPARE */
 };
 
 static const char *describe_hold(uint16_t held)
@@ -174,15 +173,42 @@ static bool bound_value(void *context, uint32_t number, const char **value, size
 
 static void visit(void *context, const struct sql_effect *effect);
 
-static void read_definition(struct reading *reading, const char *name)
-{
-	const struct statement *definition = plan_definition(reading->splice, reading->client, name);
+struct earlier_prepare {
+	const struct sql_effect *execute;
+	const char *text;
+	size_t len;
+};
 
-	if (!definition || reading->in_definition)
+static void find_prepare(void *context, const struct sql_effect *effect)
+{
+	struct earlier_prepare *found = context;
+
+	if (effect->action == SQL_PREPARE && strcmp(effect->name, found->execute->name) == 0) {
+		found->text = effect->start;
+		found->len = (size_t)(effect->end - effect->start);
+	}
+}
+
+/* Reads what an EXECUTE runs: a PREPARE earlier in the same text, or else the client's statement of that name. */
+static void read_definition(struct reading *reading, const struct sql_effect *execute)
+{
+	const struct definition *definition = names_lookup(&reading->client->names, execute->name);
+	struct sql_dialect dialect = params_dialect(reading->client->session->params);
+	const char *text = reading->request->text;
+	struct earlier_prepare found = {.execute = execute};
+
+	if (reading->in_definition)
+		return;
+	if (definition)
+		found = (struct earlier_prepare){execute, (const char *)definition->statement->body,
+		                                 definition->text_len};
+	if (reading->prepares)
+		sql_effects_visit(text, (size_t)(execute->start - text), dialect,
+		                  &(struct sql_visitor){.visit = find_prepare, .context = &found});
+	if (!found.text)
 		return;
 	reading->in_definition = true;
-	sql_effects_visit((const char *)definition->body, strnlen((const char *)definition->body, definition->len),
-	                  params_dialect(reading->client->session->params),
+	sql_effects_visit(found.text, found.len, dialect,
 	                  &(struct sql_visitor){.visit = visit, .context = reading, .prepared = true});
 	reading->in_definition = false;
 }
@@ -196,16 +222,9 @@ static void visit(void *context, const struct sql_effect *effect)
 	bool due = type == 'Q' || type == (effect->certain ? 'E' : 'B');
 	bool follows = session_mode(reading->client->server) != SESSION_STATE_IGNORE;
 
-	reading->acts_later |= type == 'B' && effect->certain;
-	if (!reading->in_definition)
-		plan_effect(reading->splice, reading->client, effect, acts);
+	reading->prepares |= effect->action == SQL_PREPARE;
 	if (!reading->in_definition && acts)
 		reset_plan(reading->splice, reading->client, effect);
-	/* The columns of a parsed EXECUTE are those of this client's statement, so the Parse cannot be shared. */
-	reading->work->doubt |= effect->action == SQL_EXECUTE && !acts;
-	/* An untracked statement's text is seen only here. */
-	if (type == 'P' && follows && effect->action == SQL_SET && reading->request->name[0])
-		note_set(reading, effect->name, CANDIDATE_POSSIBLE);
 	if (!due)
 		return;
 	if (effect->action == SQL_RESET_ALL || effect->action == SQL_DISCARD_ALL || effect->action == SQL_RESET ||
@@ -214,20 +233,7 @@ static void visit(void *context, const struct sql_effect *effect)
 	if (follows)
 		note(reading, effect);
 	if (effect->action == SQL_EXECUTE)
-		read_definition(reading, effect->name);
-}
-
-/* The Bind of a statement whose name passes through untracked. */
-static void note_unread(struct reading *reading, uint16_t effects)
-{
-	if (session_mode(reading->client->server) == SESSION_STATE_IGNORE)
-		return;
-	if (effects & (SQL_EFFECT_SETTING | SQL_EFFECT_BLOCK)) {
-		note_any_builtin(reading);
-		reading->client->server->session->tainted = true;
-	}
-	if (effects & SQL_EFFECTS_HELD)
-		note_hold(reading, effects & SQL_EFFECTS_HELD);
+		read_definition(reading, effect);
 }
 
 static enum verdict refuse(struct reading *reading, const char *cause, const char *setting)
@@ -242,7 +248,7 @@ static enum verdict refuse(struct reading *reading, const char *cause, const cha
 	return REQUEST_TAKEN;
 }
 
-static enum verdict read_request(struct reading *reading, const char *text, size_t len, uint16_t effects)
+static enum verdict read_request(struct reading *reading, uint16_t effects)
 {
 	struct client *client = reading->client;
 	const struct request *request = reading->request;
@@ -254,33 +260,17 @@ static enum verdict read_request(struct reading *reading, const char *text, size
 		session_out_of_memory(client->server);
 		return REQUEST_TAKEN;
 	}
-	if (text)
-		sql_effects_visit(text, len, params_dialect(client->session->params), &visitor);
-	else if (reading->by_name && type == 'C')
-		plan_close(reading->splice, request->name);
-	else if (reading->by_name)
-		visit(reading, &(struct sql_effect){.action = SQL_EXECUTE, .name = request->name});
-	else
-		note_unread(reading, effects);
+	sql_effects_visit(request->text, request->text_len, params_dialect(client->session->params), &visitor);
 	if ((effects & SQL_EFFECT_BLOCK) && type != 'P' && pins(client))
 		reading->work->suspected = SQL_EFFECTS_HELD;
 	if ((effects & SQL_EFFECT_CREATE) && type != 'P')
 		reading->work->suspected |= SQL_EFFECT_TEMP;
-	if (reading->splice->premature && client_await_replies(client)) {
-		splice_free(reading->splice);
-		return REQUEST_WAIT;
-	}
-	if (reading->splice->refusal)
-		return refuse(reading, reading->splice->refusal, "");
 	if (reading->unreplayable && shares_server(client)) {
 		if (session_mode(client->server) == SESSION_STATE_REJECT)
 			return refuse(reading, reading->unreplayable, " (session_state = reject)");
 		session_count(unreplayable);
 		shape_warn(request->shape, reading->unreplayable);
 	}
-	if (type == 'B' || type == 'E')
-		reading->splice->failed |=
-			!work_bind(reading->work, request->portal, reading->acts_later ? text : NULL);
 	return splice_send(reading->splice, client);
 }
 
@@ -297,7 +287,7 @@ static bool must_wait(const struct client *client, uint8_t type, uint16_t effect
 	/* An Execute has no text, and its Bind has already been let through. */
 	if (work->barrier && (type == 'Q' || type == 'P'))
 		return true;
-	return effects ? splice_is_running(client->server) : splice_is_discarding(client->server);
+	return effects ? client->server->session->splices : client->server->session->discarding;
 }
 
 /* While the server waits for COPY data, the request can neither wait nor pass. PostgreSQL does not allow it either. */
@@ -319,14 +309,11 @@ static bool may_create_in_temp(const struct client *client)
 
 static uint16_t effects_of(const struct client *client, const struct request *request)
 {
-	uint8_t type = request->message.type;
-	uint16_t effects = type == 'Q' || type == 'P' || type == 'B' ? shape_effects(request->shape) : 0;
+	uint16_t effects = request->text ? shape_effects(request->shape) : 0;
 
-	if (effects == SQL_EFFECTS_UNKNOWN && request->text)
+	if (effects == SQL_EFFECTS_UNKNOWN)
 		effects = sql_effects(request->text, request->text_len, params_dialect(client->session->params));
 	if (effects == SQL_EFFECT_RENAME || client->replication)
-		return 0;
-	if (effects == SQL_EFFECTS_UNKNOWN)
 		return 0;
 	/* Together with a SET, the text may change search_path itself. */
 	if ((effects & SQL_EFFECT_CREATE) &&
@@ -336,54 +323,27 @@ static uint16_t effects_of(const struct client *client, const struct request *re
 	return effects == SQL_EFFECT_RELEASE && !client->server->session->pinned ? 0 : effects;
 }
 
-/* The text of the statement that a Describe names, if it may be an EXECUTE. */
-static const char *described_execute(const struct client *client, const struct request *request)
-{
-	const struct definition *parsed = request->message.type == 'D' && request_uses_statement(request)
-	                                          ? names_lookup(&client->names, request->name)
-	                                          : NULL;
-
-	return parsed && parsed->statement && (shape_effects(parsed->shape) & SQL_EFFECT_PREPARED)
-	               ? (const char *)parsed->statement->body
-	               : NULL;
-}
-
 enum verdict session_request(struct client *client, struct request *request)
 {
 	struct session_work *work = client->server->session->work;
 	uint8_t type = request->message.type;
 	uint16_t effects = effects_of(client, request);
-	const struct bound_portal *portal = NULL;
 
-	if (work && type == 'E')
-		HASH_FIND_STR(work->portals, request->portal, portal);
-
-	const char *stored = portal ? portal->text : described_execute(client, request);
-	bool by_name = prepared_names_sql_statement(client, request);
-	if (stored || by_name)
-		effects = SQL_EFFECT_PREPARED;
 	if (client->server->exchange.count && must_wait(client, type, effects))
 		return hold_back(client, type);
 	/* A rollback changes the dialect back, so where the work ends with the transaction, the barrier lasts as long.
 	 */
 	if (work && (type == 'Q' || type == 'P') && !shares_server(client))
 		work->barrier = false;
-	if (work && type == 'B' && !effects)
-		work_bind(work, request->portal, NULL);
-	if (prepared_refuses_name(client, request, by_name))
-		return REQUEST_TAKEN;
 	if (!effects)
 		return REQUEST_FORWARD;
 
-	struct reading reading = {
-		.client = client, .work = work_begin(client->server), .request = request, .by_name = by_name};
+	struct reading reading = {.client = client, .work = work_begin(client->server), .request = request};
 	if (!reading.work) {
 		session_out_of_memory(client->server);
 		return REQUEST_TAKEN;
 	}
-	if (stored)
-		return read_request(&reading, stored, strlen(stored), effects);
-	return read_request(&reading, request->text, request->text_len, effects);
+	return read_request(&reading, effects);
 }
 
 /* The server reports nothing if its name was already the one that the client has set. */
@@ -411,6 +371,12 @@ void session_reply(struct client *client, const struct owed *owed, const struct 
 		client->session->renamed = true;
 	else if (message->type == 'Z')
 		finish_renaming(client);
+}
+
+void session_describe(const struct client *client, struct request *request)
+{
+	request->settings = client->session->params;
+	request->context_known = session_parse_context(client, &request->context);
 }
 
 bool session_parse_context(const struct client *client, uint64_t *context)

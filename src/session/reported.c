@@ -1,6 +1,6 @@
-/* Follows ParameterStatus, and keeps what each client has been told in splice with its server. */
-#include "prepared/splice.h"
+/* Follows ParameterStatus, and keeps what each client has been told in step with its server. */
 #include "session/restore.h"
+#include "session/splice.h"
 #include "session/work.h"
 #include "wire/build.h"
 

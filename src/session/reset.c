@@ -1,7 +1,7 @@
 /* Makes RESET and DISCARD ALL take a client back to the settings that it logged in with, which are not the server's. */
 #include "link/link.h"
-#include "prepared/splice.h"
 #include "session/restore.h"
+#include "session/splice.h"
 #include "session/work.h"
 
 static bool tell_login(struct client *client)
@@ -36,7 +36,7 @@ static void finish_discard(struct client *client)
 static void add_after(struct splice *splice, const struct sql_effect *effect, const char *sql)
 {
 	buf_add_text(&splice->sql, sql);
-	splice_add(splice, effect, PLACE_AFTER, OUTCOME_NONE, NULL, NULL);
+	splice_add(splice, effect);
 }
 
 /* A RESET gives the server's default, where the client expects the value that it logged in with. */
@@ -53,7 +53,7 @@ static void add_login_value(struct splice *splice, const struct client *client, 
 	if (effect->action == SQL_DISCARD_ALL && !splice->added)
 		add_after(splice, effect, "BEGIN;");
 	restore_scoped(&splice->sql, login.name, login.value, effect->action == SQL_RESET_LOCAL);
-	splice_add(splice, effect, PLACE_AFTER, OUTCOME_NONE, NULL, NULL);
+	splice_add(splice, effect);
 }
 
 static void plan_reset(struct splice *splice, const struct client *client, const struct sql_effect *effect,

@@ -41,8 +41,6 @@ void work_end(struct server *server)
 	if (!work)
 		return;
 	forget_candidates(work);
-	while (work->portals)
-		work_bind(work, work->portals->name, NULL);
 	params_assign(&work->params_before, NULL);
 	params_assign(&work->reported_before, NULL);
 	free(work);
@@ -79,32 +77,6 @@ struct candidate *work_nominate(struct session_work *work, const char *name, enu
 	}
 	work->lost |= kind != CANDIDATE_LOCAL;
 	return NULL;
-}
-
-bool work_bind(struct session_work *work, const char *portal, const char *text)
-{
-	struct bound_portal *entry = NULL;
-	size_t len = strlen(portal);
-
-	HASH_FIND_STR(work->portals, portal, entry);
-	if (entry) {
-		HASH_DEL(work->portals, entry);
-		free(entry);
-	}
-	if (!text)
-		return true;
-
-	size_t text_size = strlen(text) + 1;
-	entry = malloc(sizeof(*entry) + len + 1 + text_size);
-	if (!entry)
-		return false;
-	memcpy(entry->name, portal, len + 1);
-	entry->text = memcpy(entry->name + len + 1, text, text_size);
-	HASH_ADD_KEYPTR(hh, work->portals, entry->name, len, entry);
-	if (entry->hh.tbl)
-		return true;
-	free(entry);
-	return false;
 }
 
 void work_see_reply(struct session_work *work, const struct message *message)

@@ -99,8 +99,6 @@ void tally_sent(struct client *client, struct owed *owed, const struct request *
 	if (owed->request != 'Q')
 		note_extended(client, owed, request);
 	if (!tally_times(client->shard)) {
-		if (type == 'P')
-			owed->shape = shape_hold(request->shape);
 		server->tally->stale = true;
 		return;
 	}
@@ -263,17 +261,12 @@ static void end_statement(struct server *server, struct owed *owed, struct shape
 
 static void on_complete(struct server *server, struct owed *owed, const struct message *message)
 {
-	enum {
-		NAMING = 1 << SQL_KIND_PREPARE | 1 << SQL_KIND_DEALLOCATE | 1 << SQL_KIND_DISCARD,
-	};
 	struct shape *shape = take_statement(server, owed, true);
 	uint64_t rows = owed->flags & OWED_RESUMES ? server->reply.rows : rows_in_tag(message);
 
 	counters(server, shape)->rows += rows;
 	if (shape->class.kind == SQL_KIND_SAVEPOINT || server->tally->subxacts.open.data)
 		savepoints_follow(server, shape, rows);
-	if ((NAMING >> shape->class.kind & 1) && server->client)
-		names_follow(&server->client->names, shape);
 	end_statement(server, owed, shape, true);
 }
 

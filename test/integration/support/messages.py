@@ -214,6 +214,9 @@ class Message(namedtuple("Message", "kind body")):
 class Replies(list):
     """A list of Message."""
 
+    def __add__(self, other):
+        return Replies([*self, *other])
+
     def of(self, kind):
         return [reply for reply in self if reply.kind == kind]
 
