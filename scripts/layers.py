@@ -10,7 +10,7 @@ from pathlib import Path
 # Lowest first. A file may refer to its own folder and to those of lower layers. Within a layer, folders may refer to
 # one another only in one direction, which the check for cycles sees to.
 LAYERS = ["base", "config wire sql stats auth net", "query", "pool", "link",
-          "begin cancel catalog console dial login prepared rewrite rules session tally",
+          "begin cancel catalog console dial login prepared rewrite rules sequences session tally",
           "relay", "admin app", "main.c"]
 LARGEST_CYCLE = 10
 

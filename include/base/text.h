@@ -5,6 +5,7 @@
 
 /* The length of the valid UTF-8 character that starts the n > 0 bytes, or 0 if there is none. */
 size_t text_char_length(const void *bytes, size_t n);
+bool text_is_ascii(const char *text);
 bool text_is_utf8(const void *bytes, size_t n);
 /* The greatest length up to `limit` that does not cut a character of the n bytes in two. */
 size_t text_clip(const void *bytes, size_t n, size_t limit);

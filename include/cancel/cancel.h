@@ -17,6 +17,8 @@ struct peer_counts {
 
 /* Gives the client a key and appends BackendKeyData to its output. False without memory. */
 bool cancel_register(struct client *client);
+/* The four bytes that a registered client was given as its process id. */
+const uint8_t *cancel_process_id(const struct client *client);
 /* For every client that closes, registered or not. */
 void cancel_unregister(struct client *client);
 /* For login: this CLIENT_LOGIN client has sent a CancelRequest with this process id and key. Takes over conn.ops and

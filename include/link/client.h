@@ -47,6 +47,7 @@ enum client_wait {
 	WAIT_DIAL = 1 << 3,      /* its replication connection is logging in */
 	WAIT_REWRITTEN = 1 << 4, /* its request is running in rewritten form */
 	WAIT_PLAN = 1 << 5,      /* its statement is being analysed, to be rewritten */
+	WAIT_CATALOG = 1 << 6,   /* its server is being asked about the catalog */
 };
 
 enum __attribute__((packed)) replication { REPLICATION_NONE, REPLICATION_LOGICAL, REPLICATION_PHYSICAL };
@@ -55,6 +56,7 @@ enum __attribute__((packed)) replication { REPLICATION_NONE, REPLICATION_LOGICAL
 struct front_message {
 	bool recognised : 1; /* its shape is client->statement */
 	bool reads_clock : 1;
+	struct reach_memo reach;
 };
 
 struct client {
@@ -97,6 +99,7 @@ struct client {
 	struct login *login;
 	struct client_cancel *cancel;
 	struct client_session *session;
+	struct client_sequences *sequences;
 	struct client_tally *tally;
 	struct client_rewrite *rewrite;
 	struct console_session *console;

@@ -16,10 +16,11 @@ static inline enum lookahead_verdict client_look_ahead(const struct client *clie
 }
 
 /* Records what the Query, Parse or Bind at the front of the input is. */
-static inline void client_note_statement(struct client *client, struct shape *shape, bool reads_clock)
+static inline void client_note_statement(struct client *client, struct shape *shape, struct front_message front)
 {
 	shape_assign(&client->statement, shape);
-	client->front = (struct front_message){true, reads_clock};
+	client->front = front;
+	client->front.recognised = true;
 }
 
 /* Takes n bytes off the input as dealt with, and counts them as traffic. */

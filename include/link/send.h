@@ -13,7 +13,8 @@
 
 enum errand_kind {
 	ERRAND_UPKEEP,    /* any that no other part needs to tell apart */
-	ERRAND_RESTORE,   /* gives the server a client's settings, so its ParameterStatus is not the client's doing */
+	ERRAND_RESTORE,   /* changes settings, so its ParameterStatus is not the client's doing */
+	ERRAND_PROBE,     /* asks what a client's request has done to the session */
 	ERRAND_BEGIN,     /* a client's BEGIN that was answered earlier */
 	ERRAND_SPLICE,    /* a client's request with the pooler's statements around it */
 	ERRAND_REWRITTEN, /* stands in for a client's request */
@@ -35,6 +36,14 @@ extern struct errand errand_ignored, errand_logged;
 static inline bool owed_is(const struct owed *owed, enum errand_kind kind)
 {
 	return owed->errand && owed->errand->kind == kind;
+}
+
+/* How many requests the server owes an answer to, not counting a probe behind them. */
+static inline uint32_t server_owed_count(const struct server *server)
+{
+	const struct exchange *x = &server->exchange;
+
+	return x->count - (x->count > 1 && owed_is(exchange_at(x, x->count - 1), ERRAND_PROBE));
 }
 
 /* With a NULL errand, an error goes to the client and any other reply to nobody.
@@ -63,11 +72,19 @@ void send_flush(struct server *server);
  * client's unnamed statement and portal stay as they are. If it fails, the server skips all up to the next Sync.
  * It takes HIDDEN_REQUESTS entries. */
 enum { HIDDEN_REQUESTS = 6 };
+#define HIDDEN_NAME "pgtally_session"
 void send_hidden(struct server *server, const char *sql, size_t len, struct errand *errand);
 /* Runs one statement in front of a client's request and in the same write, as the unnamed statement and portal and with
  * no Sync. If it fails, the server skips the request, a Query too, up to the next Sync, which is why nothing after the
  * client's first Sync or Query is sent until the server has answered. It takes three entries; this is the Execute's. */
 struct owed *send_ahead(struct server *server, const char *sql, size_t len, struct errand *errand);
+/* The same rule for a Query of the pooler's that has just been sent, and that leaves a failed transaction if it fails.
+ */
+static inline void send_nothing_past_first_sync(struct server *server)
+{
+	server->ahead_until = server->exchange.batch + 1;
+}
+
 /* For an errand that has failed in front of a client's Query, which the server then skips without a ReadyForQuery:
  * has the client get one. Does nothing where the client's own Sync is owed, or is yet to come. */
 void send_missing_sync(struct server *server);

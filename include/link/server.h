@@ -51,6 +51,8 @@ struct server {
 	struct origin *origin;   /* src/dial, afterwards */
 	struct forward *forward; /* src/cancel */
 	struct server_session *session;
+	struct server_catalog *catalog;
+	struct server_sequences *sequences;
 	struct server_prepared *prepared;
 	struct server_tally *tally;
 	struct server_rewrite *rewrite;

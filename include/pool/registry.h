@@ -29,6 +29,7 @@ struct database {
 	struct quota quota;                      /* its servers; see pool/slots.h */
 	struct traffic past_traffic;             /* locked: of its pools that have been freed */
 	/* Each feature's private state. */
+	struct database_catalog *catalog;
 	struct database_rewrite *rewrite;
 	char name[];
 };
@@ -63,13 +64,16 @@ struct pool {
 	struct list in_database;
 	uint64_t id; /* never reused */
 	_Atomic int holds;
-	usec_t last_used;          /* locked: when a sweep last found it held */
-	struct quota quota;        /* its servers, from before connect() until the backend has gone */
-	_Atomic int clients;       /* on all workers */
-	_Atomic int set_aside;     /* servers that no client has or can soon get; see pooled_set_aside */
-	_Atomic int working;       /* servers that have logged in and are not closing */
-	atomic_bool ever_worked;   /* a pool that never did is dropped as soon as it is unused */
-	_Atomic uint32_t failures; /* failed logins since the last that succeeded */
+	usec_t last_used;              /* locked: when a sweep last found it held */
+	struct quota quota;            /* its servers, from before connect() until the backend has gone */
+	_Atomic int clients;           /* on all workers */
+	_Atomic int set_aside;         /* servers that no client has or can soon get; see pooled_set_aside */
+	_Atomic int working;           /* servers that have logged in and are not closing */
+	_Atomic int pinned;            /* servers that their clients keep between transactions; src/session counts */
+	_Atomic usec_t pins_logged_at; /* likewise */
+	_Atomic uint8_t sequences;     /* private to src/sequences */
+	atomic_bool ever_worked;       /* a pool that never did is dropped as soon as it is unused */
+	_Atomic uint32_t failures;     /* failed logins since the last that succeeded */
 
 	pthread_mutex_t lock; /* guards the next four; only that of query/params.c may be taken under it */
 	struct login_failure failure;

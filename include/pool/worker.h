@@ -31,6 +31,7 @@ struct worker {
 	struct task tick;
 	bool closing;       /* the process is ending: nothing new is started */
 	bool idle_timeouts; /* some user has a client_idle_timeout */
+	bool idle_sessions; /* some client has had an idle_session_timeout */
 	bool rewrites;      /* some pool has, or has had, auto_prepare on */
 #define AS_FIELD(name, help) counter_t name;
 	WORKER_COUNTERS(AS_FIELD)

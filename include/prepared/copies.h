@@ -30,6 +30,9 @@ enum copy_state copies_provide(struct client *client, const struct request *requ
 bool copies_ready(const struct client *client, const struct server *server, const struct request *request,
                   const struct definition *definition);
 
+/* `types` is a count, and that many. */
+struct owed *send_parse_with_types(struct server *server, const char *name, const void *text, size_t len,
+                                   struct reader types, struct errand *errand);
 /* Parses the definition's text under this name, with the parameter types that its client was told. */
 struct owed *send_typed_parse(struct server *server, const char *name, const struct definition *definition,
                               struct errand *errand);

@@ -16,6 +16,7 @@
  * 5. A request that is to fail does so on the server, so that the transaction fails as it should. */
 #pragma once
 
+#include "query/catalog.h"
 #include "query/names.h"
 #include "query/shape.h"
 #include "sql/effects.h"
@@ -55,7 +56,8 @@ bool prepared_is_settled(const struct client *client, const struct server *serve
 /* Whether SQL that the request runs may use statements by name, or list them. */
 static inline bool prepared_concerns(const struct request *request)
 {
-	return request->shape && request->shape->effects & (SQL_EFFECT_PREPARED | SQL_EFFECT_BLOCK);
+	return request->shape && (request->shape->effects | request->reach) &
+	                                 (SQL_EFFECT_PREPARED | SQL_EFFECT_LISTS | SQL_EFFECT_BLOCK | CATALOG_DYNAMIC);
 }
 
 /* For such a request: makes the names that it may use mean on the server what they mean to the client. */
@@ -79,6 +81,8 @@ void prepared_finished(struct server *server, const struct owed *owed);
 /* The server has run DEALLOCATE ALL or DISCARD ALL. */
 void prepared_server_emptied(struct server *server);
 
+/* For a request that has run, and turns out to be one that prepared_concerns. */
+void prepared_review(struct client *client, const struct request *request);
 /* The client's server owes nothing and has no batch open. Returns true if it has been sent questions about what the
  * client's SQL has prepared. */
 bool prepared_survey(struct client *client);

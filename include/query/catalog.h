@@ -14,9 +14,7 @@ struct catalog;
 /* What a text can reach. The low 16 bits are the SQL_EFFECT_ flags of the code that it runs without spelling it out. */
 enum {
 	CATALOG_EFFECTS = 0xffff,
-	/* It names a function or relation that the snapshot lacks, or runs SQL that is put together at run time. The
-	 * other flags may then be incomplete. */
-	CATALOG_UNSEEN = 1 << 16,
+	CATALOG_MISSING = 1 << 16,       /* it names an object that the snapshot lacks */
 	CATALOG_PARTITIONED = 1 << 17,   /* a table with partitions or children */
 	CATALOG_PARTIAL_INDEX = 1 << 18, /* a table with a partial index */
 	CATALOG_ROW_SECURITY = 1 << 19,
@@ -27,17 +25,35 @@ enum {
 	CATALOG_SIDE_EFFECT = 1 << 21,
 	CATALOG_NEXTVAL = 1 << 22,   /* may call nextval or setval */
 	CATALOG_USER_CODE = 1 << 23, /* a function in SQL or a procedural language that is not built in */
+	CATALOG_DYNAMIC = 1 << 24,   /* runs SQL that is put together at run time, and could be any statement */
+	CATALOG_DEFINES = 1 << 25,   /* makes or alters an object, so that the snapshot is then out of date */
+	CATALOG_READS_SETTING = 1 << 26,
+	CATALOG_CONSULTED = 1 << 28,  /* it names an object, so the answer depends on the snapshot */
+	CATALOG_DDL = 1 << 29,        /* it fires event triggers */
+	CATALOG_UNVERIFIED = 1 << 30, /* only from catalog/watch.h: the snapshot may be out of date */
+	/* With either of these, the other flags may be incomplete. */
+	CATALOG_UNSEEN = CATALOG_MISSING | CATALOG_DYNAMIC,
 };
 
-/* Both accept NULL. */
+/* All four accept NULL. */
 struct catalog *catalog_hold(struct catalog *catalog);
 void catalog_drop(struct catalog *catalog);
-/* Never reused, and 0 for NULL. An answer of catalog_reach can be kept for as long as this stays the same. */
-uint64_t catalog_version(const struct catalog *catalog);
+/* Never 0, and 1 for NULL. An answer of catalog_reach can be kept for as long as this stays the same. */
+uint32_t catalog_version(const struct catalog *catalog);
+/* Equal for two snapshots in which the same names have the same effects on a session. */
+uint64_t catalog_effects_digest(const struct catalog *catalog);
+
+enum catalog_reading {
+	CATALOG_AS_SENT,
+	CATALOG_AS_PREPARED,    /* the text is a PREPARE, and what it prepares is executed */
+	CATALOG_AS_DEFINITIONS, /* what a CREATE or an ALTER only stores is taken to run, and all is told as a guess */
+};
 
 /* The flags above, for a whole text. Like those of sql_effects, they hold for every text of the same shape and dialect,
- * unless it has SQL_EFFECT_BLOCK. With a NULL catalog, any function or relation is CATALOG_UNSEEN.
- * The visitor, which may be NULL, is told the session effects in detail, with the names of the settings. None is
- * `certain`. */
+ * unless it has SQL_EFFECT_BLOCK. With a NULL catalog, any object is CATALOG_MISSING.
+ * The visitor, which may be NULL, is told in detail the effects that the text does not spell out, and every
+ * SQL_NEXTVAL. None is `certain`. Those of objects that only dynamic SQL might name are `remote`. */
 uint32_t catalog_reach(const struct catalog *catalog, const char *text, size_t len, struct sql_dialect dialect,
-                       const struct sql_visitor *visitor);
+                       enum catalog_reading reading, const struct sql_visitor *visitor);
+/* The same for a text that could be anything. */
+uint32_t catalog_reach_all(const struct catalog *catalog, const struct sql_visitor *visitor);

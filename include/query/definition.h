@@ -20,6 +20,7 @@ struct definition {
 	struct statement *prepare;     /* held: the whole PREPARE, terminated. NULL for a Parse */
 	struct shape *shape;           /* held; may be NULL */
 	const struct params *settings; /* held: those under which the text was read */
+	struct reach_memo reach;
 	struct signature signature;
 	uint8_t *types; /* a count and that many types, as in a Parse. NULL if those in `statement` are all there is */
 };

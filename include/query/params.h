@@ -6,16 +6,16 @@
 #pragma once
 
 #include "base/buf.h"
+#include "base/clock.h"
 #include "sql/dialect.h"
 
 enum { PARAMS_SIZE_MAX = 1 << 20 }; /* bytes of names and values in one set */
 
 struct params {
-	uint64_t id; /* never 0 and never reused */
-	/* The id of this set without its custom settings (those with a dot in the name). They cannot change what a
-	 * statement means when it is parsed, so prepared statements may be shared between sets with equal parse_id. */
-	uint64_t parse_id;
-	const char *text; /* name, zero byte, value, zero byte, ... in order of name */
+	uint64_t id;         /* never 0 and never reused */
+	uint64_t parse_id;   /* the id of this set without its custom settings, which have a dot in the name */
+	usec_t idle_timeout; /* idle_session_timeout, or 0 */
+	const char *text;    /* name, zero byte, value, zero byte, ... in order of name */
 	uint32_t size;
 	struct sql_dialect dialect;
 };
@@ -35,6 +35,11 @@ static inline struct sql_dialect params_dialect(const struct params *set)
 	return set ? set->dialect : (struct sql_dialect){0};
 }
 
+static inline usec_t params_idle_timeout(const struct params *set)
+{
+	return set ? set->idle_timeout : 0;
+}
+
 static inline uint64_t params_parse_id(const struct params *set)
 {
 	return set ? set->parse_id : 0;
@@ -47,5 +52,7 @@ void params_assign(const struct params **holder, const struct params *set);
 bool params_set(const struct params **holder, const char *name, const char *value);
 /* The value, which lives as long as the set, or NULL. */
 const char *params_get(const struct params *set, const char *name);
+/* The value of a setting whose unit is milliseconds, or 0. */
+usec_t params_duration(const struct params *set, const char *name);
 /* Walks a set: for (struct param p = {0}; params_next(set, &p);) */
 bool params_next(const struct params *set, struct param *cursor);

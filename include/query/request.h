@@ -7,6 +7,11 @@ struct params;
 struct shape;
 struct sql_scan;
 
+/* An answer of catalog_reach, and the version of the snapshot that gave it. Zeroed, there is none. */
+struct reach_memo {
+	uint32_t flags, version;
+};
+
 struct request {
 	/* At the front of the client's input. It is whole, except for a large Bind without session effects. */
 	struct message message;
@@ -17,6 +22,10 @@ struct request {
 	struct shape *shape;         /* Query, Parse, Bind and Execute; NULL if unknown. Borrowed */
 	const struct sql_scan *scan; /* see request_scan in query/shape.h */
 	bool reads_clock;            /* Parse: a literal such as 'now' is read when the text is parsed */
+
+	struct reach_memo *memo; /* lasts as long as `text`, if the shape's own does not hold for every text */
+	uint32_t reach;          /* see catalog_consult */
+	const char *substitute;  /* Query and Bind: a text that is to run in place of `text`, or NULL */
 
 	/* Set for a Parse, and for what uses a statement, just before src/prepared sees it. */
 	const struct params *settings; /* the client's */

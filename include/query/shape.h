@@ -30,6 +30,8 @@ struct shape {
 	struct sql_dialect dialect;
 	uint16_t effects; /* of sql_effects */
 	struct sql_class class;
+	struct reach_memo reach;
+	bool misread : 1;     /* its texts run although the catalog lacks a name in them; see catalog/watch.h */
 	bool truncated : 1;   /* the bytes are only the start of the shape */
 	bool commented : 1;   /* the texts end in a comment */
 	bool reused : 1;      /* was looked up again since the cache last considered evicting it */

@@ -12,8 +12,8 @@ struct server;
 
 /* Process-wide totals. Any thread may read them. */
 #define SESSION_COUNTERS(X) \
-	X(restores, "Round trips that gave a server a client's settings") \
-	X(probes, "Round trips that asked a server for its session state") \
+	X(restores, "Queries that gave a server a client's settings") \
+	X(probes, "Queries that asked a server for its session state") \
 	X(unreplayable, "Statements whose session state could not follow their client") \
 	X(rejected, "Statements refused for the session state they would leave") \
 	X(pins, "Times a client was pinned to its server")
@@ -43,8 +43,8 @@ void session_greet(struct client *client);
 /* Whether the server has exactly these settings. Used to choose among idle servers, and for batching. */
 bool session_matches(const struct server *server, const struct client *client);
 /* Gives the linked server the client's settings. `first` is the request that follows, or NULL at login. Returns true if
- * it may follow at once. False if it must not: the client is then blocked (client_await_replies) or closed, and this
- * is called again when it goes on. */
+ * it may follow at once, perhaps right behind the restore. False if it must not: the client is then blocked
+ * (client_await_replies) or closed, and this is called again when it goes on. */
 bool session_attach(struct client *client, const struct request *first);
 /* Pushes what gives a borrowed server these settings, or with NULL none of any client's. If that fails, the server is
  * closed before any later reply is delivered. */
@@ -54,6 +54,10 @@ void session_borrow(struct server *server, const struct params *params);
 bool session_is_watching(const struct client *client);
 /* Reads a request that is about to be sent, for what it may do to the session. */
 enum verdict session_request(struct client *client, struct request *request);
+/* For a request that has run, and whose reach has turned out to be more than was known; see catalog_settle. */
+void session_review(struct client *client, const struct request *request);
+/* While watching: a Query or a Sync has been sent. If that ends the transaction, a probe may go right behind it. */
+void session_sent(struct client *client, const struct request *request);
 /* While watching: a CommandComplete, ErrorResponse or ReadyForQuery is about to be relayed to the client. */
 void session_reply(struct client *client, const struct owed *owed, const struct message *message);
 /* A ParameterStatus, also during the server's login. `owed` is the request being answered, or NULL. Returns whether to
@@ -69,6 +73,8 @@ bool session_release(struct client *client);
 /* The client is closing while linked to a server whose exchange is idle. Returns false if the server must be closed.
  * May push errands to clean it. */
 bool session_abandon(struct client *client);
+/* The client is giving up its server, in any way. */
+void session_unlink(struct client *client);
 /* server_reset_query has been pushed. */
 void session_server_reset(struct server *server);
 

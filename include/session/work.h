@@ -3,7 +3,8 @@
  * 1. While a client is attached, the server is the truth. Its ParameterStatus messages are followed at once.
  * 2. For settings that it does not report, the text only nominates candidates. The server is asked for their values
  *    when the transaction has ended, so SET LOCAL, savepoints, rollbacks and errors need no model here.
- * 3. Pins are suspected from the text, and confirmed and lifted in the same way.
+ * 3. Pins are suspected from the text and from the code that it runs (see catalog/watch.h), and confirmed and lifted in
+ * the same way.
  * 4. A server whose settings are not known exactly is tainted, and is wiped before its next use. */
 #pragma once
 
@@ -27,7 +28,8 @@ enum candidate_kind {
 struct candidate {
 	UT_hash_handle hh;
 	enum candidate_kind kind;
-	bool forced; /* to be asked for even though it is reported */
+	char given[SQL_VALUE_SIZE]; /* the value that a text last gave it, or empty */
+	bool forced;                /* to be asked for even though it is reported */
 	char name[];
 };
 
@@ -35,6 +37,7 @@ struct session_work {
 	struct candidate *candidates;
 	const struct params *params_before, *reported_before;
 	uint16_t suspected; /* the SQL_EFFECTS_HELD to ask about */
+	uint16_t lasting;   /* SQL_EFFECT_SEED and SQL_EFFECT_OPAQUE, which cannot be asked about */
 	uint8_t failed_probes;
 	bool builtin;  /* any setting in pg_settings may have changed */
 	bool computed; /* so may one that cannot be named */
@@ -42,6 +45,8 @@ struct session_work {
 	bool wiped;    /* RESET ALL came after any such change */
 	bool unsure;   /* something failed or was rolled back */
 	bool doubt;    /* a Parse may not be read as `params` says */
+	bool custom;   /* a custom setting may have changed, if only for the transaction */
+	bool asked;    /* the probe that is under way covers all of this */
 	bool barrier;  /* the next request must wait for the replies so far */
 };
 
@@ -87,6 +92,24 @@ void pool_learn_spelling(struct pool *pool, const struct params *given, const st
 /* Completes a login from the linked server. As session_attach. */
 bool client_adopt(struct client *client);
 
+/* effects.c */
+/* What the effects of one request add up to. */
+struct notes {
+	struct client *client;
+	struct session_work *work;
+	uint16_t suspected, lasting; /* as in the work, once the request is let through */
+	const char *unreplayable;    /* the first thing found that cannot follow the client */
+};
+void note_effect(struct notes *notes, const struct sql_effect *effect);
+/* note_effect, as the `visit` of a struct sql_visitor. */
+void note_visited(void *notes, const struct sql_effect *effect);
+void notes_commit(const struct notes *notes);
+
+static inline bool shares_server(const struct client *client)
+{
+	return client->shard->settings.pool_mode != POOL_SESSION;
+}
+
 /* attach.c */
 extern const char WIPE_SQL[];
 /* Gives the linked server the client's settings, and blocks the client meanwhile. */
@@ -102,6 +125,9 @@ void reset_plan(struct splice *splice, const struct client *client, const struct
 bool probe_start(struct server *server);
 
 /* release.c */
+/* Sends what ends all state that a client may have left. False if the server must be closed instead. */
+bool server_clean(struct server *server);
+void server_set_pinned(struct server *server, uint16_t pinned);
 /* Has the server, whose work is begun, asked whether its pin is still needed. */
 void server_doubt_pin(struct server *server);
 /* `held` is what the server has of the work's `suspected`. */

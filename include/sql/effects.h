@@ -1,6 +1,6 @@
 /* effects.h: what a query may do to the state of its session, judged from its tokens alone.
  * The answer errs towards "may": the server's replies decide what happened. What a called function or procedure does
- * cannot be seen. Threads: any. */
+ * is for query/catalog.h to say, from the names that a visitor is told. Threads: any. */
 #pragma once
 
 #include "sql/lexer.h"
@@ -14,9 +14,15 @@ enum {
 	SQL_EFFECT_LOCK = 1 << 5,    /* takes a session-level advisory lock */
 	SQL_EFFECT_CURSOR = 1 << 6,  /* declares a cursor WITH HOLD */
 	SQL_EFFECT_RELEASE = 1 << 7, /* may end one of the four above */
-	SQL_EFFECT_BLOCK = 1 << 8,   /* a DO block; what it may do is known only from the details */
+	SQL_EFFECT_BLOCK = 1 << 8,   /* its strings matter, as in a DO block, so only the details can tell */
 	SQL_EFFECT_RENAME = 1 << 9,  /* never with another: the text is only SET application_name = 'a string' */
 	SQL_EFFECT_CREATE = 1 << 10, /* makes an object, which search_path may make temporary; not among the details */
+	SQL_EFFECT_SEED = 1 << 11,   /* seeds the generator of random numbers */
+	SQL_EFFECT_OPAQUE =
+		1 << 12, /* leaves state that SQL can neither read nor undo, as LOAD and dblink_connect do */
+	SQL_EFFECT_CURRVAL = 1 << 13, /* calls currval or lastval */
+	SQL_EFFECT_LISTS = 1 << 14,   /* reads pg_prepared_statements */
+	/* The state that a server can be asked about. */
 	SQL_EFFECTS_HELD = SQL_EFFECT_TEMP | SQL_EFFECT_LISTEN | SQL_EFFECT_LOCK | SQL_EFFECT_CURSOR,
 	SQL_EFFECTS_UNKNOWN = 0xffff, /* stands for a text that was not read to its end: the details will tell */
 };
@@ -41,18 +47,52 @@ enum sql_action {
 	SQL_DEALLOCATE_ALL,
 	SQL_HOLD, /* `held` says what */
 	SQL_RELEASE,
+	/* PREPARE, DEALLOCATE or EXECUTE inside a DO block or a function. `name` is NULL for ALL, or if it is computed.
+	 */
+	SQL_CODE_USES_STATEMENT,
+	SQL_SET_ANY_LOCAL, /* as SQL_SET_LOCAL, for a setting whose name the text does not give */
+	SQL_LIST_STATEMENTS,
+	SQL_CURRVAL, /* `name` is "currval" or "lastval" */
+	SQL_NEXTVAL, /* only from query/catalog.h. `name` is the sequence without its schema, or NULL if it is computed
+	              */
 };
 
-enum { SQL_SETTING_NAME_SIZE = 256 }; /* a longer name counts as computed */
+enum {
+	SQL_SETTING_NAME_SIZE = 256, /* a longer name counts as computed */
+	SQL_VALUE_SIZE = 48,
+};
 
 struct sql_effect {
 	enum sql_action action;
 	const char *name;   /* of a setting, in lower case, or of a prepared statement; valid during the visit */
-	uint16_t held;      /* one of SQL_EFFECTS_HELD */
+	uint16_t held;      /* one of SQL_EFFECTS_HELD, SQL_EFFECT_SEED and SQL_EFFECT_OPAQUE */
 	uint32_t statement; /* how many statements, not counting empty ones, come before this one */
 	/* Where `certain`, and for SQL_EXECUTE: the statement's first token and the end of its last. */
 	const char *start, *end;
 	bool certain; /* it is the statement itself, so it has happened if the statement succeeds */
+	bool guessed; /* it was found in a string that may be no SQL at all */
+	bool remote;  /* only from query/catalog.h: it is that of some object that dynamic SQL might name */
+	bool quoted;  /* SQL_DYNAMIC: only names and values are put in, so the text shows what kind of statement runs */
+	const char *value; /* SQL_SET: the value if the text gives it and it is shorter than SQL_VALUE_SIZE, or NULL */
+};
+
+/* How a statement that runs uses a name. */
+enum sql_use {
+	SQL_USE_OTHER,     /* its place does not tell */
+	SQL_USE_CALL,      /* before a parenthesis, where only a function can stand */
+	SQL_USE_ATTRIBUTE, /* after a dot: a column, or a function of one argument */
+	SQL_USE_READ,      /* where only a relation can stand */
+	SQL_USE_WRITE,     /* the same, and its rows change */
+	SQL_USE_INSERT,    /* the same, and the defaults of its columns may be computed */
+	SQL_USE_WITH,      /* it is given to a WITH query */
+	SQL_USE_TYPE,
+	SQL_USE_OPERATOR,
+	SQL_USE_SEQUENCE, /* the argument of nextval or setval, without its schema. NULL if it is computed */
+	/* The rest have no name. */
+	SQL_USE_ANY_RELATION, /* it may read or change relations that it does not name */
+	SQL_USE_ANY,          /* it may reach any object */
+	SQL_USE_DDL,          /* it fires event triggers */
+	SQL_USE_DEFINES,      /* it makes or alters an object that is not a temporary table */
 };
 
 struct sql_visitor {
@@ -61,7 +101,17 @@ struct sql_visitor {
 	bool (*bound)(void *context, uint32_t number, const char **value, size_t *len);
 	void *context;
 	bool prepared; /* the text is a PREPARE, and the effects wanted are those of executing what it prepares */
+	/* May be NULL. `name` is valid during the call. */
+	void (*use)(void *context, enum sql_use use, const char *name);
+	bool code;        /* the text is the body of a function */
+	bool definitions; /* what a CREATE or an ALTER only stores is read as if it ran */
 };
 
+/* The flags that stand for one effect. */
+uint16_t sql_effect_flags(const struct sql_effect *effect);
 /* Visits the effects of a text in order and returns the number of its statements. */
 uint32_t sql_effects_visit(const char *text, size_t len, struct sql_dialect dialect, const struct sql_visitor *visitor);
+/* For code that runs SQL of unknown origin: visits the effects that each string in the text would have as SQL. */
+void sql_effects_guess(const char *text, size_t len, struct sql_dialect dialect, const struct sql_visitor *visitor);
+/* The effect of calling a function of PostgreSQL or of a known extension with unknown arguments. False if none. */
+bool sql_function_effect(const char *name, struct sql_effect *effect);

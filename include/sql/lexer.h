@@ -78,6 +78,9 @@ enum { SQL_NAME_SIZE = 64 };
 /* The name that a word or quoted name stands for: folded or unquoted, and cut to 63 bytes at a character boundary.
  * False for other tokens and for a U&"name" with escapes. */
 bool sql_token_name(struct sql_token token, struct sql_dialect dialect, char name[SQL_NAME_SIZE]);
+/* The same for a token that `rest` stands after. It also reads escapes, and consumes an UESCAPE clause. False where
+ * only the server can tell the name. */
+bool sql_read_name(struct sql_token token, struct sql_lexer *rest, char name[SQL_NAME_SIZE]);
 /* Appends the value of a string token of any spelling except a bit string, in the client's encoding.
  * False, with part of it appended, for other tokens and where only the server can tell the value: escapes that
  * are malformed, or that give a zero byte or a character that the client's encoding might spell differently.

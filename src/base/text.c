@@ -81,3 +81,11 @@ size_t text_copy_utf8(char *out, size_t size, const void *bytes, size_t n)
 	out[used] = '\0';
 	return used;
 }
+
+bool text_is_ascii(const char *text)
+{
+	for (; *text; text++)
+		if ((uint8_t)*text > 127)
+			return false;
+	return true;
+}

@@ -168,3 +168,8 @@ struct client *key_find_client(const struct cancel_key *key)
 
 	return worker == (int)this_worker->index ? entry->client : NULL;
 }
+
+const uint8_t *cancel_process_id(const struct client *client)
+{
+	return client->cancel->key;
+}

@@ -5,7 +5,6 @@
 #include "wire/build.h"
 #include "wire/statement.h"
 
-static const char HIDDEN_NAME[] = "pgtally_session";
 /* A syntax error. */
 static const char FAILING_SQL[] = "statement refused by pgtally";
 
@@ -150,7 +149,7 @@ void send_hidden(struct server *server, const char *sql, size_t len, struct erra
 
 struct owed *send_ahead(struct server *server, const char *sql, size_t len, struct errand *errand)
 {
-	server->ahead_until = server->exchange.batch + 1;
+	send_nothing_past_first_sync(server);
 	send_parse_text(server, "", sql, len, errand);
 	send_bind(server, "", "", (struct bind_arguments){0}, errand);
 	return send_execute(server, "", errand);

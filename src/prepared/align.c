@@ -1,5 +1,6 @@
 /* Before a request whose SQL uses statements by name, makes those names mean on the server what they mean to the
  * client. The request is looked at again after each round of requests that it has to wait for. */
+#include "catalog/watch.h"
 #include "prepared/aliases.h"
 #include "prepared/cache.h"
 #include "prepared/changes.h"
@@ -15,6 +16,9 @@ struct alignment {
 	bool in_batch;          /* the client's batch is open, so the pooler can send no Sync or Query */
 	bool at_rest;           /* neither that, nor was any reply owed */
 	bool waits;
+	bool runs_code; /* that may make, drop or run statements by names that the text does not give */
+	bool needs_all; /* it shows a sign of that, or lists the statements */
+	bool lists;
 	bool rolled_back;            /* the pooler has ended a failed transaction, and must fail it again */
 	struct buf paths;            /* the statements so far that change where tables are looked for */
 	long names;                  /* how many the client has, at this point of the text */
@@ -68,13 +72,13 @@ static void roll_back_early(struct alignment *alignment)
 	alignment->rolled_back = true;
 }
 
-/* Makes a copy in a way that leaves the client's transaction as it is, even if it fails. A second attempt is made with
- * the types that the client was told, and under the search_path that the request sets for itself. */
+/* Makes a copy in a way that leaves the client's transaction as it is, even if it fails, and under the search_path
+ * that the request sets for itself. A second attempt is made with the types that the client was told. */
 static void try_copy(struct alignment *alignment, struct alias *alias, struct definition *definition)
 {
 	struct server *server = alignment->server;
 	bool first = !alias->attempts, in_transaction = server->exchange.status != 'I';
-	const char *paths = first ? "" : buf_string(&alignment->paths);
+	const char *paths = buf_string(&alignment->paths);
 	struct buf begin = {0};
 
 	if (server->exchange.status == 'E' && !alignment->rolled_back)
@@ -98,8 +102,7 @@ static bool is_worth_an_attempt(const struct alignment *alignment, const struct 
 {
 	if (alignment->at_rest && alignment->server->exchange.status == 'E' && !recovers(&alignment->request))
 		return false;
-	return !alias->attempts || (alias->attempts < ATTEMPTS_MAX &&
-	                            ((definition->prepare && definition->types) || buf_len(&alignment->paths)));
+	return !alias->attempts || (alias->attempts < ATTEMPTS_MAX && definition->prepare && definition->types);
 }
 
 static void attempt_copy(struct alignment *alignment, struct alias *alias, struct definition *definition)
@@ -175,11 +178,54 @@ static void note_setting(struct alignment *alignment, const struct sql_effect *e
 		buf_printf(&alignment->paths, "%.*s;", (int)(effect->end - effect->start), effect->start);
 }
 
+static void note_code(void *context, const struct sql_effect *effect)
+{
+	struct alignment *alignment = context;
+	bool uses = effect->action == SQL_CODE_USES_STATEMENT, lists = effect->action == SQL_LIST_STATEMENTS;
+
+	if (effect->remote)
+		return;
+	alignment->runs_code |= uses || (effect->action == SQL_DYNAMIC && !effect->quoted);
+	alignment->needs_all |= uses || lists;
+	alignment->lists |= lists;
+}
+
+/* Leaves the server with no name of another client's and, where the request needs them, all of this one's. */
+static void align_all(struct alignment *alignment)
+{
+	struct server *server = alignment->server;
+	struct statement_names *names = &alignment->client->names;
+	bool watches = alignment->runs_code && follows_prepare(alignment->client);
+
+	for (struct alias *alias = server->prepared->aliases, *next; alias; alias = next) {
+		next = alias->hh.next;
+		if (alias->user == WITNESS_USER ? !watches
+		                                : !alignment->needs_all || !followed(names_find(names, alias->name)))
+			align_name(alignment, alias->name, false);
+	}
+	for (struct statement_name *name = names->table; name && alignment->needs_all; name = name->hh.next)
+		if (followed(name) && !name_is_reserved(name->text))
+			align_name(alignment, name->text, true);
+	if (alignment->lists) {
+		cache_close_all(server);
+		send_close(server, 'S', HIDDEN_NAME, NULL);
+	}
+	if (!watches)
+		return;
+
+	struct alias *witness = alias_get(server, WITNESS_NAME);
+	if (witness && witness->user != WITNESS_USER)
+		alias_occupy(server, witness, WITNESS_USER, 0);
+	if (alignment->request.message.type != 'P' && !alignment->waits)
+		prepared_review(alignment->client, &alignment->request);
+}
+
 static void align_effect(void *context, const struct sql_effect *effect)
 {
 	struct alignment *alignment = context;
 	enum sql_action action = effect->action;
 
+	note_code(alignment, effect);
 	if (effect_changes_settings(effect))
 		note_setting(alignment, effect);
 	if (action == SQL_DEALLOCATE_ALL)
@@ -238,6 +284,12 @@ enum verdict prepared_align(struct client *client, const struct request *request
 		prepared->first_look = prepared->look;
 	sql_effects_visit(request->text, request->text_len, params_dialect(request->settings),
 	                  &(struct sql_visitor){.visit = align_effect, .context = &alignment});
+	if (request->reach & (SQL_EFFECT_PREPARED | SQL_EFFECT_LISTS | CATALOG_DYNAMIC))
+		catalog_visit(client, request, &(struct sql_visitor){.visit = note_code, .context = &alignment});
+	alignment.lists |= (request->reach & SQL_EFFECT_LISTS) && !(request->reach & CATALOG_DYNAMIC);
+	alignment.needs_all |= alignment.lists;
+	if ((alignment.runs_code || alignment.needs_all) && request->message.type != 'E')
+		align_all(&alignment);
 	buf_free(&alignment.paths);
 	return conclude(&alignment, request);
 }

@@ -56,8 +56,8 @@ static void put_typed(struct buf *body, const void *text, size_t len, struct rea
 	buf_add(body, types.pos, types.left);
 }
 
-static struct owed *send_with_types(struct server *server, const char *name, const void *text, size_t len,
-                                    struct reader types, struct errand *errand)
+struct owed *send_parse_with_types(struct server *server, const char *name, const void *text, size_t len,
+                                   struct reader types, struct errand *errand)
 {
 	struct buf body = {0};
 
@@ -73,13 +73,13 @@ static struct owed *send_with_types(struct server *server, const char *name, con
 struct owed *send_typed_parse(struct server *server, const char *name, const struct definition *definition,
                               struct errand *errand)
 {
-	return send_with_types(server, name, definition->statement->body, definition->text_len,
-	                       definition_types(definition), errand);
+	return send_parse_with_types(server, name, definition->statement->body, definition->text_len,
+	                             definition_types(definition), errand);
 }
 
 void send_blank_parse(struct server *server, const char *name, struct reader types, struct errand *errand)
 {
-	send_with_types(server, name, "", 0, types, errand);
+	send_parse_with_types(server, name, "", 0, types, errand);
 }
 
 static void on_description(struct errand *errand, struct server *server, struct owed *owed,
@@ -166,7 +166,8 @@ static bool fits(const struct cached_statement *entry, const struct definition *
 	if (!entry || definition->presumed)
 		return false;
 	if (!entry->signature.columns)
-		return entry->made_for == definition->id;
+		return entry->made_for == definition->id &&
+		       (request != 'D' || definition->signature.columns != COLUMNS_NONE);
 	return definition_matches(definition, entry->signature) &&
 	       (request != 'D' || entry->signature.columns == definition->signature.columns);
 }

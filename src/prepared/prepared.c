@@ -341,6 +341,17 @@ static void describe_blank(struct client *client, struct request *request, struc
 	send_close(server, 'S', STATEMENT_PREFIX, NULL);
 }
 
+static void bind_substitute(struct client *client, struct request *request, struct statement_name *name)
+{
+	struct server *server = client->server;
+
+	send_close(server, 'S', STATEMENT_PREFIX, NULL);
+	send_parse_with_types(server, STATEMENT_PREFIX, request->substitute, strlen(request->substitute),
+	                      definition_types(name->latest), NULL);
+	pass_use(client, request, name, STATEMENT_PREFIX);
+	send_close(server, 'S', STATEMENT_PREFIX, NULL);
+}
+
 static enum verdict use_copy(struct client *client, struct request *request, struct statement_name *name)
 {
 	enum copy_state state = copies_provide(client, request, name);
@@ -348,7 +359,10 @@ static enum verdict use_copy(struct client *client, struct request *request, str
 
 	switch (state) {
 	case COPY_READY:
-		pass_use(client, request, name, name->latest->statement->name);
+		if (request->substitute)
+			bind_substitute(client, request, name);
+		else
+			pass_use(client, request, name, name->latest->statement->name);
 		return REQUEST_TAKEN;
 	case COPY_BLANK:
 		describe_blank(client, request, name, true);
@@ -374,7 +388,7 @@ static enum verdict forward_use(struct client *client, struct request *request, 
 {
 	struct definition *definition = *request->name ? followed(name) : name ? name->latest : NULL;
 
-	if (definition && !(alias && alias_claim(alias, definition, client, request)))
+	if (definition && !(alias && !request->substitute && alias_claim(alias, definition, client, request)))
 		return use_copy(client, request, name);
 	if (!*request->name) {
 		send_close(client->server, 'S', "", NULL);

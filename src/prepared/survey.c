@@ -170,6 +170,16 @@ static void close_oldest(struct server *server)
 	send_sync(server, &errand_ignored);
 }
 
+void prepared_review(struct client *client, const struct request *request)
+{
+	struct server_prepared *prepared = client->server->prepared;
+
+	if (!follows_prepare(client))
+		return;
+	prepared->code_ran = true;
+	params_assign(&prepared->code_settings, request->settings);
+}
+
 bool prepared_survey(struct client *client)
 {
 	struct server *server = client->server;

@@ -123,7 +123,7 @@ struct definition *names_lookup(const struct statement_names *names, const char 
 
 void names_identify(const struct statement_names *names, struct request *request)
 {
-	const struct definition *definition = NULL;
+	struct definition *definition = NULL;
 
 	if (request->message.type == 'E')
 		definition = names_portal(names, request->portal);
@@ -132,6 +132,7 @@ void names_identify(const struct statement_names *names, struct request *request
 	if (!definition)
 		return;
 	request->shape = definition->shape;
+	request->memo = &definition->reach;
 	request->text = (const char *)definition->statement->body;
 	request->text_len = definition->text_len;
 }

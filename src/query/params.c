@@ -2,7 +2,9 @@
 #include "query/params.h"
 
 #include "base/hash.h"
+#include "base/list.h"
 
+#include <math.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -80,6 +82,7 @@ static struct entry *add_locked(const struct buf *text, const struct params *bui
 	struct params *set = &entry->set;
 	*set = (struct params){.id = ++last_id, .text = entry->text, .size = (uint32_t)size};
 	set->parse_id = has_custom ? params_parse_id(builtin) : set->id;
+	set->idle_timeout = params_duration(set, "idle_session_timeout");
 	set->dialect =
 		sql_dialect_of(params_get(set, "client_encoding"), params_get(set, "standard_conforming_strings"));
 	params_assign(&entry->builtin, builtin);
@@ -183,4 +186,20 @@ const char *params_get(const struct params *set, const char *name)
 		if (strcasecmp(p.name, name) == 0)
 			return p.value;
 	return NULL;
+}
+
+usec_t params_duration(const struct params *set, const char *name)
+{
+	static const struct {
+		const char *name;
+		double usec;
+	} units[] = {{"", 1e3}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"min", 6e7}, {"h", 36e8}, {"d", 864e8}};
+	const char *value = params_get(set, name);
+	char *unit;
+	double number = value ? strtod(value, &unit) : 0;
+
+	for (size_t i = 0; number > 0 && number <= INT32_MAX && i < lengthof(units); i++)
+		if (strcmp(unit + strspn(unit, " "), units[i].name) == 0)
+			return (usec_t)fmin(number * units[i].usec, INT32_MAX * 1e3);
+	return 0;
 }

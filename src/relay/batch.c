@@ -1,5 +1,6 @@
 #include "relay/batch.h"
 
+#include "catalog/watch.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "pool/growth.h"
@@ -37,16 +38,19 @@ static bool may_ride(const struct client *client, const struct server *server)
 	    !session_matches(server, client) || client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT ||
 	    ahead.size > REQUEST_MAX)
 		return false;
+
+	struct request first = {.message = ahead.bind, .name = ahead.statement, .shape = client->statement};
+	first.reach = catalog_recall(client, client->statement);
+	if (first.reach & (CATALOG_SIDE_EFFECT | CATALOG_UNSEEN | CATALOG_UNVERIFIED))
+		return false;
 	if (!ahead.statement)
 		return true;
 	if (!ahead.executes || ahead.describes_statement || ahead.flushes)
 		return false;
 	if (ahead.parses || !*ahead.statement)
 		return ahead.parses && !*ahead.statement;
-
-	struct request bind = {.message = ahead.bind, .name = ahead.statement, .shape = client->statement};
-	session_describe(client, &bind);
-	return prepared_is_settled(client, server, &bind);
+	session_describe(client, &first);
+	return prepared_is_settled(client, server, &first);
 }
 
 static bool reserve_batch(struct server *server, uint32_t capacity)

@@ -2,6 +2,7 @@
 
 #include "begin/begin.h"
 #include "cancel/cancel.h"
+#include "catalog/watch.h"
 #include "console/console.h"
 #include "dial/dial.h"
 #include "link/link.h"
@@ -14,6 +15,7 @@
 #include "relay/request.h"
 #include "relay/timeouts.h"
 #include "rewrite/rewrite.h"
+#include "sequences/sequences.h"
 #include "session/session.h"
 #include "tally/tally.h"
 
@@ -47,6 +49,7 @@ static void client_freeing(struct client *client)
 {
 	if (client->rewrite)
 		rewrite_client_free(client);
+	sequences_client_free(client);
 	tally_client_free(client);
 	session_client_free(client);
 }
@@ -60,16 +63,25 @@ static void request_sent(struct client *client, struct owed *owed, const struct 
 
 static void unlinking(struct client *client)
 {
-	if (client->server->client == client)
-		tally_unlink(client->server);
+	struct server *server = client->server;
+
+	if (server->client == client) {
+		tally_unlink(server);
+		session_unlink(client);
+	}
+	if (client->state == CLIENT_CLOSED) {
+		catalog_abandon(server);
+		if (server->sequences)
+			sequences_end_transaction(server);
+	}
 	if (this_worker->rewrites)
 		rewrite_unlink(client);
 }
 
 static void server_made(struct server *server)
 {
-	if (session_server_init(server) && prepared_server_init(server) && tally_server_init(server) &&
-	    rewrite_server_init(server))
+	if (session_server_init(server) && catalog_server_init(server) && prepared_server_init(server) &&
+	    tally_server_init(server) && rewrite_server_init(server))
 		dial_start(server);
 	else
 		server_login_failed(server, NULL, "out of memory");
@@ -91,6 +103,8 @@ static void server_freeing(struct server *server)
 	rewrite_server_free(server);
 	tally_server_free(server);
 	prepared_server_free(server);
+	sequences_server_free(server);
+	catalog_server_free(server);
 	session_server_free(server);
 	dial_server_free(server);
 	batch_free(server);
@@ -131,10 +145,22 @@ static void worker_tick(struct worker *worker)
 static void worker_ending(struct worker *worker)
 {
 	tally_worker_close();
+	sequences_worker_stop();
 	shapes_stop();
 	list_each(link, &worker->shards)
 		shape_assign(&container_of(link, struct shard, link)->shapes, NULL);
 	tally_worker_stop();
+}
+
+static bool database_made(struct database *database)
+{
+	return catalog_database_init(database) && rewrite_database_init(database);
+}
+
+static void database_freed(struct database *database)
+{
+	rewrite_database_free(database);
+	catalog_database_free(database);
 }
 
 static void pool_freed(struct pool *pool)
@@ -154,9 +180,9 @@ const struct pool_events relay_pool_events = {
 	.share = batch_start,
 	.worker_tick = worker_tick,
 	.worker_ending = worker_ending,
-	.database_made = rewrite_database_init,
+	.database_made = database_made,
 	.pool_made = session_pool_init,
-	.database_freed = rewrite_database_free,
+	.database_freed = database_freed,
 	.pool_freed = pool_freed,
 };
 

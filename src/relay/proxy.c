@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <unistd.h>
 
+#include "catalog/watch.h"
 #include "dial/dial.h"
 #include "link/client.h"
 #include "net/jobs.h"
@@ -155,6 +156,7 @@ static void note_change(struct database *database, void *arg)
 	const struct config_database *before = config_find_database(change->before, database->name);
 	const struct config_database *after = config_find_database(proxy_config(), database->name);
 
+	catalog_outdate(database);
 	database->automatic = after && config_database_is_fallback(after);
 	if (change->tls_changed || !before || !after || !config_same_destination(before, after))
 		database->generation++;
@@ -252,6 +254,7 @@ void proxy_stop(void)
 	kept_drop(&kept);
 	registry_sweep(proxy_config(), true);
 	workers_stop();
+	catalog_stop();
 	dial_shutdown();
 	workers_free();
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "catalog/watch.h"
 #include "link/input.h"
 #include "net/jobs.h"
 #include "session/session.h"
@@ -13,6 +14,8 @@ struct large_scan {
 	struct client *client;
 	struct request request;
 	struct sql_dialect dialect;
+	struct catalog *catalog; /* held */
+	struct reach_memo reach;
 	struct shape_facts facts;
 	struct sql_scan scan;
 };
@@ -35,6 +38,8 @@ static void scan_large(struct job *job)
 	request->scan = &large->scan;
 	request->reads_clock = sql_scan_reads_clock(&large->scan, request->text);
 	large->facts = shape_facts_of(request->text, request->text_len, large->dialect);
+	if (large->catalog)
+		large->reach = catalog_read_text(large->catalog, request->text, request->text_len, large->dialect);
 }
 
 static void scanned_large(struct job *job)
@@ -43,12 +48,14 @@ static void scanned_large(struct job *job)
 	struct client *client = large->client;
 
 	if (client->state != CLIENT_CLOSED) {
-		client_note_statement(client, find_shape(client, &large->request, large->dialect, &large->facts),
-		                      large->request.reads_clock);
+		client_note_statement(
+			client, find_shape(client, &large->request, large->dialect, &large->facts),
+			(struct front_message){.reads_clock = large->request.reads_clock, .reach = large->reach});
 		conn_unpause(&client->conn);
 		client_resume(client, WAIT_SCAN);
 	}
 	client_drop(client);
+	catalog_drop(large->catalog);
 	free(large);
 }
 
@@ -67,7 +74,10 @@ static bool submit_large(struct client *client, const struct request *request, s
 	large->request = (struct request){.text = (const char *)buf_bytes(&client->conn.in) + offset,
 	                                  .text_len = request->text_len};
 	large->dialect = dialect;
+	large->catalog = catalog_is_needed(client) ? catalog_of(client->database) : NULL;
+	large->reach = (struct reach_memo){0};
 	if (!job_submit(JOB_SCAN, &large->job)) {
+		catalog_drop(large->catalog);
 		free(large);
 		return false;
 	}
@@ -82,8 +92,8 @@ bool recognise_reads_text(const struct client *client)
 {
 	const struct pool_settings *settings = &client->shard->settings;
 
-	return settings->session_state != SESSION_STATE_IGNORE || settings->auto_prepare != AUTO_PREPARE_OFF ||
-	       client->names.table || tally_times(client->shard);
+	return settings->session_state != SESSION_STATE_IGNORE || catalog_is_needed(client) || client->names.table ||
+	       tally_times(client->shard);
 }
 
 /* A named statement outlasts the settings of the moment, so it always gets its shape. */
@@ -103,6 +113,7 @@ static bool recognise_text(struct client *client, struct request *request)
 {
 	struct sql_dialect dialect = params_dialect(session_settings(client));
 
+	request->memo = &client->front.reach;
 	if (is_known(client, dialect)) {
 		request->shape = client->statement;
 		request->reads_clock = client->front.reads_clock;
@@ -117,7 +128,7 @@ static bool recognise_text(struct client *client, struct request *request)
 		request->reads_clock =
 			request->message.type == 'P' && sql_scan_reads_clock(request->scan, request->text);
 	}
-	client_note_statement(client, request->shape, request->reads_clock);
+	client_note_statement(client, request->shape, (struct front_message){.reads_clock = request->reads_clock});
 	return true;
 }
 
@@ -130,7 +141,7 @@ bool recognise(struct client *client, struct request *request)
 	names_identify(&client->names, request);
 	if (type == 'B') {
 		tally_note_text(client, request);
-		client_note_statement(client, request->shape, false);
+		client_note_statement(client, request->shape, (struct front_message){0});
 	}
 	return true;
 }

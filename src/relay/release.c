@@ -1,5 +1,6 @@
 #include "relay/release.h"
 
+#include "catalog/watch.h"
 #include "console/console.h"
 #include "link/input.h"
 #include "link/link.h"
@@ -9,6 +10,7 @@
 #include "query/portals.h"
 #include "relay/batch.h"
 #include "rewrite/rewrite.h"
+#include "sequences/sequences.h"
 #include "session/session.h"
 #include "wire/statement.h"
 
@@ -32,20 +34,38 @@ static bool is_mid_message(const struct client *client)
 	return client->passing && !client->dropping;
 }
 
+static void review(struct client *client, struct request *request)
+{
+	session_describe(client, request);
+	session_review(client, request);
+	sequences_review(client, request);
+	if (request->reach & (SQL_EFFECT_PREPARED | CATALOG_DYNAMIC))
+		prepared_review(client, request);
+}
+
+/* Whether some feature has a question for the server before its client may leave it. */
+static bool is_being_asked(struct server *server, struct client *client)
+{
+	bool at_rest = server->exchange.status == 'I';
+
+	return (at_rest && catalog_settle(client, review)) || prepared_survey(client) ||
+	       (at_rest && server->sequences && sequences_settle(client));
+}
+
 static void settle_client(struct server *server, struct client *client)
 {
 	const struct exchange *x = &server->exchange;
 
 	if (client->waits & WAIT_REPLIES)
 		client_resume(client, WAIT_REPLIES);
-	if (is_mid_message(client) || is_about_to_attach(client) || x->unsynced)
+	if (client->waits & WAIT_CATALOG || is_mid_message(client) || is_about_to_attach(client) || x->unsynced)
 		return;
 	if (x->spare) {
 		send_fence(server);
 		return;
 	}
 	client_note_rest(client, x->status);
-	if (prepared_survey(client) || x->status != 'I' || client->replication)
+	if (is_being_asked(server, client) || x->status != 'I' || client->replication)
 		return;
 	if (client_is_attached(client) && client->shard->settings.pool_mode == POOL_SESSION) {
 		names_close_portals(&client->names);

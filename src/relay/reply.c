@@ -1,5 +1,7 @@
 #include "relay/reply.h"
 
+#include "cancel/cancel.h"
+#include "catalog/watch.h"
 #include "dial/dial.h"
 #include "link/input.h"
 #include "link/link.h"
@@ -66,7 +68,7 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 	tally_reply(server, owed, message);
 	if (type == 'Z' && client)
 		client_end_query(client, client_told_status(client, x->status),
-		                 client->link != LINK_BATCHED && (x->count > 1 || x->unsynced));
+		                 client->link != LINK_BATCHED && (server_owed_count(server) > 1 || x->unsynced));
 
 	/* The hooks may push requests, which moves the entry. */
 	const struct owed entry = *owed;
@@ -78,6 +80,8 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 		return;
 	if (drops_all_statements(message))
 		names_clear(&client->names);
+	if (type == 'E')
+		catalog_note_error(server);
 	if (type == 'C' && entry.flags & OWED_CHANGES_NAMES)
 		prepared_completed(server);
 	if (type == 'E' && (entry.name || entry.flags & OWED_USES_NAMES))
@@ -107,6 +111,10 @@ static void on_async(struct server *server, const struct message *message)
 			dial_parameter(server, name, value);
 	} else if (message->type == 'A') {
 		relay = server->client && session_hears_notifications(server->client);
+		/* A listener knows its own notifications by the process id that it was given. */
+		if (relay && server->client->cancel && read_u32(&body) == server->backend_pid)
+			memcpy((uint8_t *)message->start + MESSAGE_HEADER, cancel_process_id(server->client),
+			       sizeof(uint32_t));
 	} else if (head && !rows_go_to_client(head)) {
 		relay = false;
 		if (head->errand->reply)

@@ -2,6 +2,7 @@
 
 #include "begin/begin.h"
 #include "cancel/cancel.h"
+#include "catalog/watch.h"
 #include "console/console.h"
 #include "link/input.h"
 #include "link/link.h"
@@ -12,7 +13,9 @@
 #include "relay/recognise.h"
 #include "relay/release.h"
 #include "rewrite/rewrite.h"
+#include "sequences/sequences.h"
 #include "session/session.h"
+#include "wire/build.h"
 
 enum {
 	/* PostgreSQL's own limits, for messages that carry data and for the rest. */
@@ -89,6 +92,10 @@ static bool send_on(struct client *client, struct request *request)
 	struct owed *owed = request_expect(client, request);
 	if (message->type == 'Q' && client->names.unnamed)
 		prepared_on_query(client, owed);
+	if (request->substitute) {
+		build_text(server_output(client->server), 'Q', request->substitute);
+		return request_drop(client, message);
+	}
 	request_pass(client, message, 0);
 	return true;
 }
@@ -128,11 +135,18 @@ static bool forward(struct client *client, struct request *request)
 		(message->type == 'Q' || message->type == 'E') && shape_drops_statements(request->shape);
 	enum verdict verdict = REQUEST_FORWARD;
 
+	if (request->text && !catalog_consult(client, request))
+		return false;
+	has_effects |= request->reach & (CATALOG_EFFECTS | CATALOG_DYNAMIC) || message->type == 'F';
 	if (has_effects && message->type == 'B' && message->present < message->size)
 		return false;
 	if (!attach(client, request) || (client->server->ahead_until && client_awaits_ahead(client)))
 		return false;
-	if (client->begin >= BEGIN_HELD && message->type != 'S' && !begin_send(client, request))
+	if (sequences_concern(request))
+		sequences_request(client, request);
+	/* Statements can be tried out harmlessly only on a server that is at rest. */
+	if (client->begin >= BEGIN_HELD && message->type != 'S' &&
+	    !begin_send(client, prepared_concerns(request) ? NULL : request))
 		return false;
 	if (request_may_need_vacancy(request))
 		server_vacate_for(client->server, request);
@@ -146,6 +160,9 @@ static bool forward(struct client *client, struct request *request)
 		verdict = rewrite_request(client, request);
 	if (verdict == REQUEST_WAIT || (verdict == REQUEST_FORWARD && !send_on(client, request)))
 		return false;
+	if (verdict == REQUEST_FORWARD && client->server && (message->type == 'Q' || message->type == 'S') &&
+	    session_is_watching(client))
+		session_sent(client, request);
 	if (drops_statements)
 		client_await_replies(client);
 	return true;
@@ -193,6 +210,8 @@ static enum verdict decide(struct client *client, struct request *request)
 	if (verdict != REQUEST_FORWARD || request->message.type != 'P' || client->server ||
 	    client->begin == BEGIN_FAILED)
 		return verdict;
+	if (*request->name && catalog_is_needed(client))
+		request->reach = catalog_peek(client, request);
 	session_describe(client, request);
 	return prepared_answer_locally(client, request) ? REQUEST_TAKEN : REQUEST_FORWARD;
 }

@@ -10,6 +10,9 @@
 #include "pool/workers.h"
 #include "relay/batch.h"
 #include "relay/release.h"
+#include "session/session.h"
+
+#include <stdio.h>
 
 /* How long the requests of a client that has said goodbye and gone are left to run. */
 #define HUNG_UP_GRACE USEC_PER_SEC
@@ -40,6 +43,18 @@ static struct pool_settings settings_of(const struct client *client)
 	return settings;
 }
 
+static void fail_waiter(struct client *client)
+{
+	int pinned = client->shard->pool->pinned, servers = client->shard->pool->working;
+	char detail[160];
+
+	(void)snprintf(
+		detail, sizeof detail,
+		"%d of the pool's %d servers are pinned to clients with session state. SHOW ACTIVITY lists them.",
+		pinned, servers);
+	client_fatal_detail(client, NULL, "query_wait_timeout", 2 * pinned > servers ? detail : NULL);
+}
+
 static void review_waiting_client(struct client *client)
 {
 	struct pool_settings settings = settings_of(client);
@@ -53,7 +68,7 @@ static void review_waiting_client(struct client *client)
 	} else if (overdue(since, settings.query_timeout)) {
 		client_fatal(client, NULL, "query_timeout");
 	} else if (overdue(since, settings.query_wait_timeout)) {
-		client_fatal(client, NULL, "query_wait_timeout");
+		fail_waiter(client);
 	} else if (overdue(since, worker_settings()->query_wait_notify)) {
 		client_notify_queued(client);
 	}
@@ -166,9 +181,12 @@ static void review_client(struct client *client, bool resumed)
 		conn_schedule(&client->conn);
 	if (client->is_console)
 		return;
-	if (client->link == LINK_NONE && !client->waits && !client->begin &&
-	    overdue(client->request_time, settings_of(client).client_idle_timeout))
+
+	usec_t idle_since = client->link == LINK_NONE && !client->waits && !client->begin ? client->request_time : 0;
+	if (overdue(idle_since, settings_of(client).client_idle_timeout))
 		client_fatal(client, NULL, "client_idle_timeout");
+	else if (overdue(idle_since, params_idle_timeout(session_settings(client))))
+		client_fatal(client, "57P05", "terminating connection due to idle-session timeout");
 	else if (overdue(client->request_time, DRAIN_IDLE))
 		client_check_shutdown(client);
 }
@@ -205,7 +223,8 @@ static void shard_review(struct shard *shard)
 	review_waiters(shard, &shard->waiters);
 	review_waiters(shard, &shard->dedicated);
 	review_servers(shard);
-	if (resumed || (shard->worker->idle_timeouts && !suspended) || proxy_state.shutdown == PROXY_DRAIN) {
+	if (resumed || ((shard->worker->idle_timeouts || shard->worker->idle_sessions) && !suspended) ||
+	    proxy_state.shutdown == PROXY_DRAIN) {
 		list_each_safe(link, &shard->clients)
 			review_client(container_of(link, struct client, node), resumed);
 	}

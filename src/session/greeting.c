@@ -1,5 +1,6 @@
 /* From a client's startup parameters and its pool's defaults to the settings that it is greeted with. */
 #include "base/version.h"
+#include "catalog/watch.h"
 #include "session/work.h"
 #include "wire/build.h"
 
@@ -251,6 +252,7 @@ void session_greet(struct client *client)
 		clean_name(client->session->application_name, NULL);
 		return;
 	}
+	this_worker->idle_sessions |= params_idle_timeout(client->session->params) > 0;
 	for (struct param p = {0}; params_next(client->session->reported, &p);)
 		build_parameter(out, p.name, p.value);
 	build_parameter(out, APPLICATION_NAME, client->session->application_name);
@@ -292,6 +294,7 @@ void session_server_ready(struct server *server)
 	}
 	params_assign(&session->login, session->params);
 	session->confirmed = worker_now();
+	session->surprises = catalog_surprises(server->shard->pool->database);
 	session->customised = entry && entry->connect_query && !server->replication;
 	if (!session->customised || session_mode(server) == SESSION_STATE_IGNORE ||
 	    !ask_about_connect_query(server, entry->connect_query))

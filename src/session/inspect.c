@@ -1,4 +1,5 @@
 /* Reads a client's request for what it may do to the session, before it is forwarded. */
+#include "catalog/watch.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "query/analyser.h"
@@ -10,147 +11,12 @@
 #define SQLSTATE_NOT_SUPPORTED "0A000"
 
 struct reading {
-	struct client *client;
-	struct session_work *work;
+	struct notes notes;
 	const struct request *request;
 	struct splice *splice;
-	const char *unreplayable; /* the first thing found that cannot follow the client */
-	bool in_definition;       /* the text being read is the PREPARE of a statement that is executed */
-	bool prepares;            /* the text so far has a PREPARE */
+	bool in_definition; /* the text being read is the PREPARE of a statement that is executed */
+	bool prepares;      /* the text so far has a PREPARE */
 };
-
-static const char *describe_hold(uint16_t held)
-{
-	if (held & SQL_EFFECT_TEMP)
-		return "a temporary object cannot follow its client to another server";
-	if (held & SQL_EFFECT_LISTEN)
-		return "LISTEN cannot follow its client to another server";
-	if (held & SQL_EFFECT_LOCK)
-		return "a session-level advisory lock cannot follow its client to another server";
-	return "a cursor WITH HOLD cannot follow its client to another server";
-}
-
-static bool shares_server(const struct client *client)
-{
-	return client->shard->settings.pool_mode != POOL_SESSION;
-}
-
-static bool pins(const struct client *client)
-{
-	return shares_server(client) && session_mode(client->server) == SESSION_STATE_PIN;
-}
-
-static void note_hold(struct reading *reading, uint16_t held)
-{
-	if (pins(reading->client))
-		reading->work->suspected |= held;
-	else if (!reading->unreplayable)
-		reading->unreplayable = describe_hold(held);
-}
-
-/* What may change how text is read, by the server and by the scanner. */
-static void note_reading(struct session_work *work, const char *name)
-{
-	static const char harmless[] =
-		APPLICATION_NAME " role statement_timeout lock_timeout work_mem synchronous_commit "
-				 "idle_in_transaction_session_timeout client_min_messages";
-
-	if (!name || (!strchr(name, '.') && !name_list_has(harmless, name)))
-		work->doubt = true;
-	if (!name || name_list_has("client_encoding standard_conforming_strings", name))
-		work->barrier = true;
-}
-
-static void note_reset(struct reading *reading, const char *name)
-{
-	const struct client_session *session = reading->client->session;
-	const struct candidate *candidate = work_find(reading->work, name);
-
-	if (setting_is_fixed(name) || strcmp(name, APPLICATION_NAME) == 0)
-		return;
-	if ((candidate && candidate->kind != CANDIDATE_LOCAL) ||
-	    !same_text(params_get(session->params, name), params_get(session->login, name)))
-		work_nominate(reading->work, name, CANDIDATE_RESET);
-}
-
-static void note_reset_all(struct reading *reading, bool with_role)
-{
-	struct session_work *work = reading->work;
-	const char *spared = with_role ? "" : "role session_authorization";
-
-	for (const struct candidate *candidate = work->candidates; candidate; candidate = candidate->hh.next)
-		if (!name_list_has(spared, candidate->name))
-			note_reset(reading, candidate->name);
-	for (struct param p = {0}; params_next(reading->client->session->params, &p);)
-		if (!name_list_has(spared, p.name))
-			note_reset(reading, p.name);
-	work->wiped = true;
-}
-
-/* Any setting may have changed, or gone back to its default. */
-static void note_any_builtin(struct reading *reading)
-{
-	struct session_work *work = reading->work;
-
-	for (struct param p = {0}; !work->builtin && params_next(reading->client->session->params, &p);)
-		if (!setting_is_fixed(p.name))
-			work_nominate(work, p.name, CANDIDATE_POSSIBLE);
-	work->builtin = work->doubt = true;
-}
-
-static void note_computed(struct reading *reading)
-{
-	note_any_builtin(reading);
-	work_nominate(reading->work, "role", CANDIDATE_POSSIBLE);
-	reading->work->computed = true;
-	reading->work->wiped = false;
-	if (!pins(reading->client) && !reading->unreplayable)
-		reading->unreplayable = "a setting with a computed name cannot follow its client to another server";
-}
-
-static void note_set(struct reading *reading, const char *name, enum candidate_kind kind)
-{
-	bool custom_and_local = kind == CANDIDATE_LOCAL && strchr(name, '.');
-
-	if (!custom_and_local && !setting_is_fixed(name) && strcmp(name, APPLICATION_NAME) != 0)
-		work_nominate(reading->work, name, kind);
-}
-
-static void note(struct reading *reading, const struct sql_effect *effect)
-{
-	switch (effect->action) {
-	case SQL_SET:
-		note_set(reading, effect->name, effect->certain ? CANDIDATE_SET : CANDIDATE_POSSIBLE);
-		break;
-	case SQL_SET_LOCAL:
-	case SQL_RESET_LOCAL:
-		note_set(reading, effect->name, CANDIDATE_LOCAL);
-		break;
-	case SQL_SET_BUILTIN:
-		note_any_builtin(reading);
-		break;
-	case SQL_SET_COMPUTED:
-		note_computed(reading);
-		break;
-	case SQL_DYNAMIC:
-		reading->client->server->session->tainted = true;
-		break;
-	case SQL_RESET:
-		note_reset(reading, effect->name);
-		break;
-	case SQL_RESET_ALL:
-	case SQL_DISCARD_ALL:
-		note_reset_all(reading, effect->action == SQL_DISCARD_ALL);
-		break;
-	case SQL_HOLD:
-		note_hold(reading, effect->held);
-		break;
-	default:
-		break;
-	}
-	if (effect->action == SQL_RELEASE || effect->action == SQL_DISCARD_ALL)
-		server_doubt_pin(reading->client->server);
-}
 
 static bool bound_value(void *context, uint32_t number, const char **value, size_t *len)
 {
@@ -192,8 +58,8 @@ static void find_prepare(void *context, const struct sql_effect *effect)
 /* Reads what an EXECUTE runs: a PREPARE earlier in the same text, or else the client's statement of that name. */
 static void read_definition(struct reading *reading, const struct sql_effect *execute)
 {
-	const struct definition *definition = names_lookup(&reading->client->names, execute->name);
-	struct sql_dialect dialect = params_dialect(reading->client->session->params);
+	const struct definition *definition = names_lookup(&reading->notes.client->names, execute->name);
+	struct sql_dialect dialect = params_dialect(reading->notes.client->session->params);
 	const char *text = reading->request->text;
 	struct earlier_prepare found = {.execute = execute};
 
@@ -220,18 +86,13 @@ static void visit(void *context, const struct sql_effect *effect)
 	uint8_t type = reading->request->message.type;
 	bool acts = type == 'Q' || type == 'E';
 	bool due = type == 'Q' || type == (effect->certain ? 'E' : 'B');
-	bool follows = session_mode(reading->client->server) != SESSION_STATE_IGNORE;
 
 	reading->prepares |= effect->action == SQL_PREPARE;
 	if (!reading->in_definition && acts)
-		reset_plan(reading->splice, reading->client, effect);
+		reset_plan(reading->splice, reading->notes.client, effect);
 	if (!due)
 		return;
-	if (effect->action == SQL_RESET_ALL || effect->action == SQL_DISCARD_ALL || effect->action == SQL_RESET ||
-	    effect->action == SQL_RESET_LOCAL || effect->action == SQL_SET || effect->action == SQL_SET_LOCAL)
-		note_reading(reading->work, effect->name);
-	if (follows)
-		note(reading, effect);
+	note_effect(&reading->notes, effect);
 	if (effect->action == SQL_EXECUTE)
 		read_definition(reading, effect);
 }
@@ -242,15 +103,22 @@ static enum verdict refuse(struct reading *reading, const char *cause, const cha
 
 	(void)snprintf(text, sizeof(text), "%s%s", cause, setting);
 	splice_free(reading->splice);
-	reading->work->unsure = true;
+	reading->notes.work->unsure = true;
 	session_count(rejected);
-	request_refuse(reading->client, reading->request, SQLSTATE_NOT_SUPPORTED, text);
+	request_refuse(reading->notes.client, reading->request, SQLSTATE_NOT_SUPPORTED, text);
 	return REQUEST_TAKEN;
+}
+
+static bool runs_code_with_effects(const struct request *request)
+{
+	return request->reach & (CATALOG_EFFECTS | CATALOG_DYNAMIC) ||
+	       (request->reach & CATALOG_DDL && !(request->reach & CATALOG_DEFINES) &&
+	        shape_effects(request->shape) & SQL_EFFECT_CREATE);
 }
 
 static enum verdict read_request(struct reading *reading, uint16_t effects)
 {
-	struct client *client = reading->client;
+	struct client *client = reading->notes.client;
 	const struct request *request = reading->request;
 	uint8_t type = request->message.type;
 	struct sql_visitor visitor = {.visit = visit, .bound = type == 'B' ? bound_value : NULL, .context = reading};
@@ -261,16 +129,20 @@ static enum verdict read_request(struct reading *reading, uint16_t effects)
 		return REQUEST_TAKEN;
 	}
 	sql_effects_visit(request->text, request->text_len, params_dialect(client->session->params), &visitor);
-	if ((effects & SQL_EFFECT_BLOCK) && type != 'P' && pins(client))
-		reading->work->suspected = SQL_EFFECTS_HELD;
+	if ((type == 'Q' || type == 'B') && runs_code_with_effects(request))
+		catalog_visit(client, request,
+		              &(struct sql_visitor){.visit = note_visited, .context = &reading->notes});
+	if ((effects & SQL_EFFECT_BLOCK) && type != 'P')
+		reading->notes.suspected = SQL_EFFECTS_HELD;
 	if ((effects & SQL_EFFECT_CREATE) && type != 'P')
-		reading->work->suspected |= SQL_EFFECT_TEMP;
-	if (reading->unreplayable && shares_server(client)) {
+		reading->notes.suspected |= SQL_EFFECT_TEMP;
+	if (reading->notes.unreplayable && shares_server(client)) {
 		if (session_mode(client->server) == SESSION_STATE_REJECT)
-			return refuse(reading, reading->unreplayable, " (session_state = reject)");
+			return refuse(reading, reading->notes.unreplayable, " (session_state = reject)");
 		session_count(unreplayable);
-		shape_warn(request->shape, reading->unreplayable);
+		shape_warn(request->shape, reading->notes.unreplayable);
 	}
+	notes_commit(&reading->notes);
 	return splice_send(reading->splice, client);
 }
 
@@ -315,12 +187,59 @@ static uint16_t effects_of(const struct client *client, const struct request *re
 		effects = sql_effects(request->text, request->text_len, params_dialect(client->session->params));
 	if (effects == SQL_EFFECT_RENAME || client->replication)
 		return 0;
+	if ((effects | request->reach) & (SQL_EFFECT_CREATE | SQL_EFFECT_TEMP | SQL_EFFECT_BLOCK | CATALOG_DDL))
+		client->server->session->may_have_used_temp = true;
+	effects &= ~(SQL_EFFECT_CURRVAL | SQL_EFFECT_LISTS);
 	/* Together with a SET, the text may change search_path itself. */
 	if ((effects & SQL_EFFECT_CREATE) &&
-	    !(pins(client) && ((effects & SQL_EFFECT_SETTING) || may_create_in_temp(client))))
+	    !(shares_server(client) && ((effects & SQL_EFFECT_SETTING) || may_create_in_temp(client))))
 		effects &= ~SQL_EFFECT_CREATE;
+	if (runs_code_with_effects(request))
+		effects |= SQL_EFFECT_SETTING;
 	/* Most of what may end a pin, such as DROP and CLOSE, is of no interest where there is none. */
 	return effects == SQL_EFFECT_RELEASE && !client->server->session->pinned ? 0 : effects;
+}
+
+/* The message names its function by OID. Drivers use it only for large objects. */
+static void note_function_call(struct client *client, const struct message *call)
+{
+	static const uint32_t large_objects[] = {715, 764, 765,  767,  952,  953,  954,  955,  956,  957,
+	                                         958, 964, 1004, 3170, 3171, 3172, 3457, 3458, 3459, 3460};
+	enum { SET_CONFIG = 2078, SETSEED = 1599, FIRST_OF_USERS = 16384 };
+	struct reader body = message_body(call);
+	uint32_t function = read_u32(&body);
+
+	for (size_t i = 0; i < lengthof(large_objects); i++)
+		if (function == large_objects[i])
+			return;
+
+	struct notes notes = {.client = client, .work = work_begin(client->server)};
+	if (!notes.work) {
+		server_output(client->server)->failed = true;
+		return;
+	}
+	note_effect(&notes, &(struct sql_effect){.action = SQL_DYNAMIC});
+	if (function == SET_CONFIG || function >= FIRST_OF_USERS)
+		note_effect(&notes, &(struct sql_effect){.action = SQL_SET_COMPUTED});
+	if (function == SETSEED)
+		note_effect(&notes, &(struct sql_effect){.action = SQL_HOLD, .held = SQL_EFFECT_SEED});
+	notes_commit(&notes);
+}
+
+void session_review(struct client *client, const struct request *request)
+{
+	if (!runs_code_with_effects(request))
+		return;
+
+	struct notes notes = {.client = client, .work = work_begin(client->server)};
+	if (!notes.work) {
+		server_output(client->server)->failed = true;
+		return;
+	}
+	notes.work->unsure = true;
+	client->server->session->may_have_used_temp = true;
+	catalog_visit(client, request, &(struct sql_visitor){.visit = note_visited, .context = &notes});
+	notes_commit(&notes);
 }
 
 enum verdict session_request(struct client *client, struct request *request)
@@ -335,11 +254,13 @@ enum verdict session_request(struct client *client, struct request *request)
 	 */
 	if (work && (type == 'Q' || type == 'P') && !shares_server(client))
 		work->barrier = false;
+	if (type == 'F' && !client->replication)
+		note_function_call(client, &request->message);
 	if (!effects)
 		return REQUEST_FORWARD;
 
-	struct reading reading = {.client = client, .work = work_begin(client->server), .request = request};
-	if (!reading.work) {
+	struct reading reading = {.notes = {.client = client, .work = work_begin(client->server)}, .request = request};
+	if (!reading.notes.work) {
 		session_out_of_memory(client->server);
 		return REQUEST_TAKEN;
 	}
@@ -373,17 +294,24 @@ void session_reply(struct client *client, const struct owed *owed, const struct 
 		finish_renaming(client);
 }
 
+/* Custom settings count only where a plan may have taken in the value of one. Otherwise tenants could share nothing. */
 void session_describe(const struct client *client, struct request *request)
 {
-	request->settings = client->session->params;
-	request->context_known = session_parse_context(client, &request->context);
+	const struct params *params = request->settings = client->session->params;
+	const struct server_session *server = client->server ? client->server->session : NULL;
+	const struct session_work *work = server ? server->work : NULL;
+	bool folds = request->reach & (CATALOG_FOLDS_SETTING | CATALOG_UNVERIFIED);
+
+	request->context = folds && params ? params->id : params_parse_id(params);
+	request->context_known =
+		!(work && (work->doubt || (folds && work->custom))) && !(server && server->pinned & SQL_EFFECT_SETTING);
 }
 
 bool session_parse_context(const struct client *client, uint64_t *context)
 {
-	const struct server *server = client->server;
+	struct request request = {0};
 
-	*context = params_parse_id(client->session->params);
-	return !server || !((server->session->work && server->session->work->doubt) ||
-	                    (server->session->pinned & SQL_EFFECT_SETTING));
+	session_describe(client, &request);
+	*context = request.context;
+	return request.context_known;
 }

@@ -1,10 +1,13 @@
 /* Asks a server, between transactions, for the settings and the held state that its client may have changed.
  * Every name in the SQL is qualified, since the client's search_path is in force. Text comes back as hexadecimal in
  * the server's encoding. A row of two columns is a setting, and a row of one is an answer about held state. */
+#include "link/input.h"
 #include "link/send.h"
 #include "session/restore.h"
 #include "session/work.h"
+#include "sql/transaction.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define EQUALS " OPERATOR(pg_catalog.=) "
@@ -118,6 +121,19 @@ static const char *read_text(struct reader *row, struct buf *out, bool hex)
 	return buf_string(out);
 }
 
+/* The server shows a real number with six digits, which would not set it to the same value again. */
+static bool is_rounded_from(const char *shown, const char *exact)
+{
+	char rounded[2 * SQL_VALUE_SIZE], *unit;
+
+	if (!shown || !exact || !strchr(exact, '.') || strlen(exact) <= strlen(shown))
+		return false;
+
+	double number = strtod(exact, &unit);
+	(void)snprintf(rounded, sizeof rounded, "%g%s", number, unit);
+	return strcmp(rounded, shown) == 0 && strtod(shown, NULL) != number;
+}
+
 static bool record_setting(struct server *server, const char *name, const char *value)
 {
 	const struct session_work *work = server->session->work;
@@ -132,6 +148,11 @@ static bool record_setting(struct server *server, const char *name, const char *
 	    same_text(value, strcmp(name, "role") == 0 ? "none" : "") &&
 	    !(server->client && params_get(server->client->session->login, name)))
 		value = NULL;
+	if (candidate && is_rounded_from(value, candidate->given))
+		value = candidate->given;
+	else if ((!candidate || !*candidate->given || work->unsure) &&
+	         is_rounded_from(value, params_get(server->session->params, name)))
+		return true;
 	return params_set(&server->session->params, name, value);
 }
 
@@ -170,7 +191,7 @@ static void probe_reply(struct errand *errand, struct server *server, struct owe
 	(void)owed;
 	if (message->type == 'E')
 		probe->canceled = same_text(error_field(message_body(message), 'C'), SQLSTATE_CANCELED);
-	if (message->type == 'D' && !read_row(probe, server, message_body(message)))
+	if (message->type == 'D' && server->session->work->asked && !read_row(probe, server, message_body(message)))
 		server->session->work->lost = true;
 }
 
@@ -182,7 +203,7 @@ static void probe_finished(struct errand *errand, struct server *server, const s
 	int tries = probe->canceled ? CANCELED_PROBE_TRIES : PROBE_TRIES;
 
 	free(probe);
-	if (owed->flags & OWED_SKIPPED)
+	if (owed->flags & OWED_SKIPPED || !work->asked)
 		return;
 	if (owed->flags & OWED_FAILED) {
 		/* A setting that the client's role may not read is left out of pg_settings, but may have changed. */
@@ -197,7 +218,7 @@ static void probe_finished(struct errand *errand, struct server *server, const s
 
 bool probe_start(struct server *server)
 {
-	const struct session_work *work = server->session->work;
+	struct session_work *work = server->session->work;
 	struct buf questions = {0};
 	struct buf sql = {0};
 
@@ -215,7 +236,8 @@ bool probe_start(struct server *server)
 	const char *text = buf_string(&sql);
 	struct probe *probe = text && !questions.failed ? calloc(1, sizeof(*probe)) : NULL;
 	if (probe) {
-		probe->errand = (struct errand){.reply = probe_reply, .finished = probe_finished};
+		probe->errand = (struct errand){.reply = probe_reply, .finished = probe_finished, .kind = ERRAND_PROBE};
+		work->asked = true;
 		probe->shows_timeout = work->failed_probes;
 		session_count(probes);
 		send_query(server, text, &probe->errand);
@@ -225,4 +247,45 @@ bool probe_start(struct server *server)
 	buf_free(&questions);
 	buf_free(&sql);
 	return true;
+}
+
+static bool stays_outside_transactions(const struct shape *shape)
+{
+	return shape && shape->class.statements == 1 && shape->class.kind >= SQL_KIND_SELECT &&
+	       shape->class.kind <= SQL_KIND_SHOW;
+}
+
+/* Whether the server will be outside a transaction once it has answered, whatever the answers are. */
+static bool is_about_to_rest(const struct client *client, const struct request *last)
+{
+	const struct exchange *x = &client->server->exchange;
+
+	if (client->begin || x->unsynced)
+		return false;
+	if (last->message.type == 'Q' && x->status != 'I') {
+		enum sql_boundary boundary =
+			sql_boundary_of(last->text, last->text_len, params_dialect(session_settings(client)));
+
+		return x->count == 1 && (boundary == SQL_COMMIT || boundary == SQL_ROLLBACK);
+	}
+	for (uint32_t i = 0; i < x->count; i++) {
+		const struct owed *owed = exchange_at(x, i);
+
+		if (owed->errand ? owed->errand->kind != ERRAND_RESTORE && owed->request != 'D'
+		                 : strchr("QEF", owed->request) && !stays_outside_transactions(owed->shape))
+			return false;
+	}
+	return x->status == 'I' && !client->answered;
+}
+
+void session_sent(struct client *client, const struct request *request)
+{
+	struct session_work *work = client->server->session->work;
+
+	if (!work || !shares_server(client) || client->session->renaming || client->link != LINK_ATTACHED ||
+	    buf_len(&client->conn.in) || !is_about_to_rest(client, request))
+		return;
+	work->unsure |= request->shape && request->shape->class.kind == SQL_KIND_ROLLBACK;
+	if (probe_start(client->server))
+		client_await_replies(client);
 }

@@ -1,32 +1,27 @@
 /* Decides whether a client may let go of its server, and cleans up after one that has left. */
+#include "catalog/watch.h"
 #include "session/work.h"
 
 #include <stdio.h>
 
 /* A function can end what a client is pinned for unseen, so the server is asked again this often. */
 #define PIN_TRUST USEC_PER_SEC
+#define PINS_LOG_INTERVAL (60 * USEC_PER_SEC)
 
 static void cleaning_finished(struct errand *errand, struct server *server, const struct owed *owed)
 {
 	(void)errand;
 	if (owed->flags & OWED_FAILED)
-		server_close(server, NULL, "could not clean up after a pinned client");
+		server_close(server, NULL, "could not clean up after a client");
 }
 
-/* For a server whose client has left. False if it must be closed. */
-static bool forsake(struct server *server)
+bool server_clean(struct server *server)
 {
 	static struct errand cleaning = {.finished = cleaning_finished};
 	struct server_session *session = server->session;
-	const struct session_work *work = session->work;
-	bool holds = (session->pinned | (work ? work->suspected : 0)) & SQL_EFFECTS_HELD;
 
-	if (work && (work->candidates || work->builtin || work->lost))
-		session->tainted = true;
-	session->pinned = 0;
-	work_end(server);
-	if (!holds)
-		return true;
+	session->dirty = false;
+	session->surprises = catalog_surprises(server->shard->pool->database);
 	/* What connect_query has made would go too. */
 	if (session->customised)
 		return false;
@@ -36,9 +31,57 @@ static bool forsake(struct server *server)
 	return true;
 }
 
+static void log_many_pins(const struct client *client)
+{
+	struct pool *pool = client->shard->pool;
+	int size = client->shard->settings.pool_size, pinned = pool->pinned;
+	usec_t logged_at = pool->pins_logged_at;
+
+	if (!size || 2 * pinned <= size || (logged_at && worker_now() - logged_at < PINS_LOG_INTERVAL) ||
+	    !atomic_compare_exchange_strong(&pool->pins_logged_at, &logged_at, worker_now()))
+		return;
+	client_log(client, LEVEL_WARNING,
+	           "%d of the pool's %d servers are pinned, this client's for: %s; SHOW ACTIVITY lists them", pinned,
+	           size, session_pin_reason(client));
+}
+
+void server_set_pinned(struct server *server, uint16_t pinned)
+{
+	int change = (pinned != 0) - (server->session->pinned != 0);
+
+	server->session->pinned = pinned;
+	if (change)
+		server->shard->pool->pinned += change;
+	if (change > 0 && server->client) {
+		session_count(pins);
+		log_many_pins(server->client);
+	}
+}
+
+/* Makes a server fit for any client. False if it must be closed. */
+static bool hand_back(struct server *server)
+{
+	return !server->session->spent && (!server->session->dirty || server_clean(server));
+}
+
+/* The same for one whose client has left without settling its work. */
+static bool hand_back_unsettled(struct server *server)
+{
+	struct server_session *session = server->session;
+	const struct session_work *work = session->work;
+
+	if ((session->pinned | (work ? work->suspected : 0)) & SQL_EFFECTS_HELD || catalog_has_doubts(server))
+		session->dirty = true;
+	if (work && (work->candidates || work->builtin || work->lost))
+		session->tainted = true;
+	server_set_pinned(server, 0);
+	work_end(server);
+	return hand_back(server);
+}
+
 bool session_abandon(struct client *client)
 {
-	return forsake(client->server);
+	return hand_back_unsettled(client->server);
 }
 
 /* A setting that was reset unseen has its login value again from the next checkout on. */
@@ -61,17 +104,19 @@ void work_settle(struct server *server, uint16_t held)
 	const struct session_work *work = session->work;
 	struct client *client = server->client;
 	uint16_t ended = work->suspected | (work->wiped && !work->unsure ? SQL_EFFECT_SETTING : 0);
-	uint16_t pinned = (session->pinned & ~ended) | held;
+	uint16_t pinned = session->pinned & ~ended;
 
+	if (session_mode(server) == SESSION_STATE_REPLAY)
+		session->dirty |= held != 0;
+	else
+		pinned |= held | work->lasting;
 	session->tainted |= work->computed || work->lost;
 	if (work->lost ||
-	    (work->computed && session_mode(server) == SESSION_STATE_PIN && (work->unsure || !work->wiped)))
+	    (work->computed && session_mode(server) != SESSION_STATE_REPLAY && (work->unsure || !work->wiped)))
 		pinned |= SQL_EFFECT_SETTING;
-	if (client && pinned && !session->pinned)
-		session_count(pins);
 	if (work->suspected)
 		session->confirmed = worker_now();
-	session->pinned = pinned;
+	server_set_pinned(server, pinned);
 	work_end(server);
 	if (client) {
 		client->session->watching = false;
@@ -83,7 +128,7 @@ void work_settle(struct server *server, uint16_t held)
 		params_assign(&session->login, session->params);
 		pool_learn(server);
 	}
-	if (!forsake(server))
+	if (!hand_back_unsettled(server))
 		server_retire(server);
 }
 
@@ -97,6 +142,13 @@ void server_doubt_pin(struct server *server)
 	session->work->suspected |= held && !session->customised ? SQL_EFFECTS_HELD : held;
 }
 
+static inline bool lets_go(struct server *server)
+{
+	if ((server->session->dirty || server->session->spent) && !hand_back(server))
+		server_retire(server);
+	return true;
+}
+
 bool session_release(struct client *client)
 {
 	struct server *server = client->server;
@@ -104,7 +156,7 @@ bool session_release(struct client *client)
 
 	if (!session->work && !session->pinned) {
 		client->session->watching = client->session->renaming = false;
-		return true;
+		return lets_go(server);
 	}
 	if ((session->pinned & SQL_EFFECTS_HELD) && worker_now() - session->confirmed > PIN_TRUST && work_begin(server))
 		server_doubt_pin(server);
@@ -114,7 +166,20 @@ bool session_release(struct client *client)
 	}
 	if (session->work)
 		work_settle(server, 0);
-	return client->server && !session->pinned;
+	return client->server && !session->pinned && lets_go(server);
+}
+
+/* The timeout is the client's, so the pooler applies it to the client, and takes it off a server that is to be idle. */
+void session_unlink(struct client *client)
+{
+	struct server *server = client->server;
+
+	if (!params_idle_timeout(server->session->params) || server->state != SERVER_ACTIVE ||
+	    !exchange_idle(&server->exchange))
+		return;
+	this_worker->idle_sessions = true;
+	send_query(server, "SET idle_session_timeout=0", &errand_logged);
+	server->session->tainted |= !params_set(&server->session->params, "idle_session_timeout", "0");
 }
 
 static void follow_reset_query(void *context, const struct sql_effect *effect)
@@ -144,7 +209,8 @@ bool session_hears_notifications(const struct client *client)
 	const struct server_session *session = client->server->session;
 	uint16_t held = session->pinned | (session->work ? session->work->suspected : 0);
 
-	return client->shard->settings.pool_mode == POOL_SESSION || client->replication || (held & SQL_EFFECT_LISTEN);
+	return client->shard->settings.pool_mode == POOL_SESSION || client->replication || (held & SQL_EFFECT_LISTEN) ||
+	       catalog_has_doubts(client->server);
 }
 
 const char *session_pin_reason(const struct client *client)
@@ -155,9 +221,10 @@ const char *session_pin_reason(const struct client *client)
 	} reasons[] = {
 		{SQL_EFFECT_TEMP, "temp objects"},        {SQL_EFFECT_LISTEN, "LISTEN"},
 		{SQL_EFFECT_LOCK, "advisory lock"},       {SQL_EFFECT_CURSOR, "held cursor"},
-		{SQL_EFFECT_SETTING, "unknown settings"},
+		{SQL_EFFECT_SETTING, "unknown settings"}, {SQL_EFFECT_SEED, "seed"},
+		{SQL_EFFECT_OPAQUE, "unknown state"},
 	};
-	static _Thread_local char text[80];
+	static _Thread_local char text[128];
 	uint16_t pinned = client->server ? client->server->session->pinned : 0;
 	size_t len = 0;
 

@@ -1,4 +1,5 @@
 /* Follows ParameterStatus, and keeps what each client has been told in step with its server. */
+#include "base/text.h"
 #include "session/restore.h"
 #include "session/splice.h"
 #include "session/work.h"
@@ -51,7 +52,7 @@ static bool take_values(const struct params **holder, const struct params *value
 	for (struct param p = {0}; params_next(base, &p);) {
 		const char *value = params_get(values, p.name);
 
-		if (value && (!ascii_only || is_ascii(value)))
+		if (value && (!ascii_only || text_is_ascii(value)))
 			ok &= params_set(holder, p.name, value);
 	}
 	params_assign(&base, NULL);
@@ -134,11 +135,12 @@ static bool follow_optional(struct server *server, const char *name, const char 
 {
 	struct session_work *work = server->session->work;
 
+	work->asked = false;
 	if (session_mode(server) != SESSION_STATE_IGNORE) {
 		bool explained = work_find(work, name) || strcmp(name, "session_authorization") == 0;
 		bool converted =
-			!is_ascii(value) && !same_text(params_get(server->session->reported, "client_encoding"),
-		                                       params_get(server->session->reported, "server_encoding"));
+			!text_is_ascii(value) && !same_text(params_get(server->session->reported, "client_encoding"),
+		                                            params_get(server->session->reported, "server_encoding"));
 		struct candidate *candidate =
 			!explained || converted ? work_nominate(work, name, CANDIDATE_POSSIBLE) : NULL;
 

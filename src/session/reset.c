@@ -23,7 +23,7 @@ static void finish_discard(struct client *client)
 	struct server *server = client->server;
 
 	work_end(server);
-	server->session->pinned = 0;
+	server_set_pinned(server, 0);
 	server_forget_settings(server);
 	params_assign(&client->session->params, client->session->login);
 	client->session->watching = false;
@@ -52,7 +52,9 @@ static void add_login_value(struct splice *splice, const struct client *client, 
 	/* DISCARD ALL commits at once, even in a batch, and so must what completes it. */
 	if (effect->action == SQL_DISCARD_ALL && !splice->added)
 		add_after(splice, effect, "BEGIN;");
-	restore_scoped(&splice->sql, login.name, login.value, effect->action == SQL_RESET_LOCAL);
+	restore_one(&splice->sql, login.name, login.value,
+	            (effect->action == SQL_RESET_LOCAL ? RESTORE_LOCAL : 0) |
+	                    (server->lacks_set_config ? RESTORE_BY_SET : 0));
 	splice_add(splice, effect);
 }
 

@@ -1,6 +1,8 @@
 #include "session/restore.h"
 
 #include "base/list.h"
+#include "base/text.h"
+#include "sql/lexer.h"
 #include "wire/build.h"
 
 #include <strings.h>
@@ -19,19 +21,11 @@ static const char *const quoted_lists[] = {
 	"session_preload_libraries",
 };
 
-bool is_ascii(const char *text)
-{
-	for (; *text; text++)
-		if ((uint8_t)*text > 127)
-			return false;
-	return true;
-}
-
 void restore_text(struct buf *sql, const char *text, const char *encoding)
 {
 	static const char digits[] = "0123456789abcdef";
 
-	if (is_ascii(text)) {
+	if (text_is_ascii(text)) {
 		put_sql_literal(sql, text);
 		return;
 	}
@@ -41,50 +35,118 @@ void restore_text(struct buf *sql, const char *text, const char *encoding)
 	buf_printf(sql, "','hex'),%s)", encoding ? encoding : "pg_catalog.getdatabaseencoding()");
 }
 
-/* SET needs no snapshot, plan or privilege on a function, so it is used wherever it is exact. */
-static bool fits_set_command(const char *name, const char *value)
+/* Escapes give the bytes as they are, in the server's encoding. */
+static void put_value(struct buf *sql, const char *value, size_t len)
+{
+	buf_add_text(sql, "E'");
+	for (const uint8_t *p = (const uint8_t *)value; len--; p++) {
+		if (*p > 127 || *p == '\'' || *p == '\\')
+			buf_printf(sql, "\\x%02x", *p);
+		else
+			put_u8(sql, *p);
+	}
+	put_u8(sql, '\'');
+}
+
+/* Moves past one element of a list, and appends its value. Returns whether SET would spell it the same way. */
+static bool take_element(const char **list, struct buf *element)
+{
+	const char *at = *list;
+
+	if (*at != '"') {
+		size_t len = strcspn(at, ", \t\n");
+
+		for (size_t i = 0; i < len; i++)
+			put_u8(element, (uint8_t)sql_fold(at[i]));
+		*list = at + len;
+		return len && !sql_is_digit(*at) && strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789_") == len;
+	}
+	for (at++; *at && (*at != '"' || *++at == '"'); at++)
+		put_u8(element, (uint8_t)*at);
+	*list = at;
+	return true;
+}
+
+/* Appends the elements as the values of a SET. Returns whether that gives the setting this very text. */
+static bool put_list(struct buf *sql, const char *list)
+{
+	bool exact = true;
+
+	for (size_t gap = 1; gap; list += gap) {
+		struct buf element = {0};
+
+		exact &= !sql_is_space(*list);
+		list += strspn(list, " \t\n");
+		exact &= take_element(&list, &element);
+		put_value(sql, (const char *)buf_bytes(&element), buf_len(&element));
+		sql->failed |= element.failed;
+		buf_free(&element);
+		gap = strspn(list, ", \t\n");
+		exact &= !*list || (gap == 2 && strncmp(list, ", ", 2) == 0 && list[gap]);
+		gap = list[gap] ? gap : 0;
+		buf_add_text(sql, gap ? "," : "");
+	}
+	return exact;
+}
+
+static bool is_quoted_list(const char *name)
+{
+	for (size_t i = 0; i < lengthof(quoted_lists); i++)
+		if (strcmp(name, quoted_lists[i]) == 0)
+			return true;
+	return false;
+}
+
+static bool is_plain_name(const char *name)
 {
 	size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_.");
 
-	if (!len || name[len] || len > IDENTIFIER_MAX)
-		return false;
-	if (!value)
-		return true;
-	for (size_t i = 0; i < lengthof(quoted_lists); i++)
-		if (strcmp(name, quoted_lists[i]) == 0)
-			return false;
-	return is_ascii(value);
+	return len && !name[len] && len <= IDENTIFIER_MAX;
 }
 
-void restore_scoped(struct buf *sql, const char *name, const char *value, bool local)
+/* SET needs no snapshot, plan or privilege on a function, so it is used wherever it is exact. */
+bool restore_calls_function(const char *name, const char *value)
 {
-	if (fits_set_command(name, value)) {
-		buf_printf(sql, "SET %s\"%s\"=", local ? "LOCAL " : "", name);
-		if (value)
-			put_sql_literal(sql, value);
-		else
+	struct buf unused = {0};
+	bool exact = is_plain_name(name) && (!value || !is_quoted_list(name) || put_list(&unused, value));
+
+	buf_free(&unused);
+	return !exact;
+}
+
+void restore_one(struct buf *sql, const char *name, const char *value, unsigned options)
+{
+	if (options & RESTORE_BY_SET ? is_plain_name(name) : !restore_calls_function(name, value)) {
+		buf_printf(sql, "SET %s\"%s\"=", options & RESTORE_LOCAL ? "LOCAL " : "", name);
+		if (!value)
 			buf_add_text(sql, "DEFAULT");
+		else if (is_quoted_list(name))
+			put_list(sql, value);
+		else
+			put_value(sql, value, strlen(value));
 		put_u8(sql, ';');
 		return;
 	}
 	buf_add_text(sql, "SELECT pg_catalog.set_config(");
-	restore_text(sql, name, NULL);
+	put_value(sql, name, strlen(name));
 	put_u8(sql, ',');
 	if (value)
-		restore_text(sql, value, NULL);
+		put_value(sql, value, strlen(value));
 	else
 		buf_add_text(sql, "NULL");
-	buf_add_text(sql, local ? ",true);" : ",false);");
+	buf_add_text(sql, options & RESTORE_LOCAL ? ",true);" : ",false);");
 }
 
-void restore_one(struct buf *sql, const char *name, const char *value)
+static void change_setting(struct buf *sql, struct param change, unsigned options)
 {
-	restore_scoped(sql, name, value, false);
+	/* A DateStyle such as ISO keeps the field order in force, which would be the last client's. */
+	if (change.value && same_text(change.name, "datestyle") && !strchr(change.value, ','))
+		restore_one(sql, change.name, NULL, options);
+	restore_one(sql, change.name, change.value, options);
 }
 
-/* Calls `change` for each ordinary setting that differs, and returns how many do. */
-static size_t each_difference(struct buf *sql, const struct params *from, const struct params *to,
-                              void (*change)(struct buf *sql, const char *name, const char *value))
+/* Returns how many ordinary settings differ, and unless `sql` is NULL changes them. */
+static size_t each_difference(struct buf *sql, const struct params *from, const struct params *to, unsigned options)
 {
 	struct param old = {0};
 	struct param new = {0};
@@ -99,8 +161,8 @@ static size_t each_difference(struct buf *sql, const struct params *from, const 
 		if ((order || !same_text(old.value, new.value)) && !same_text(p.name, ROLE) &&
 		    !same_text(p.name, AUTHORIZATION) && !same_text(p.name, TIMEOUT)) {
 			count++;
-			if (change)
-				change(sql, p.name, p.value);
+			if (sql)
+				change_setting(sql, p, options);
 		}
 		if (order <= 0)
 			has_old = params_next(from, &old);
@@ -108,14 +170,6 @@ static size_t each_difference(struct buf *sql, const struct params *from, const 
 			has_new = params_next(to, &new);
 	}
 	return count;
-}
-
-static void change_setting(struct buf *sql, const char *name, const char *value)
-{
-	/* A DateStyle such as ISO keeps the field order in force, which would be the last client's. */
-	if (value && same_text(name, "datestyle") && !strchr(value, ','))
-		restore_one(sql, name, NULL);
-	restore_one(sql, name, value);
 }
 
 struct identity {
@@ -132,30 +186,30 @@ static void change_identity(struct buf *sql, struct identity from, struct identi
 	bool authorization = !same_text(from.authorization, to.authorization);
 
 	if (authorization)
-		restore_one(sql, AUTHORIZATION, to.authorization);
+		restore_one(sql, AUTHORIZATION, to.authorization, 0);
 	/* A change of session authorization drops the role, also one that ALTER ROLE has made the default. */
 	if (!same_text(from.role, to.role) || (authorization && (to.role || !to.authorization)))
-		restore_one(sql, ROLE, to.role);
+		restore_one(sql, ROLE, to.role, 0);
 }
 
-void restore_difference(struct buf *sql, const struct params *from, const struct params *to, bool as_role)
+void restore_difference(struct buf *sql, const struct params *from, const struct params *to, unsigned options)
 {
 	const char *timeout = params_get(from, TIMEOUT);
 	struct identity now = identity_of(from);
 
 	/* The last client's timeout must not cut the rest short. */
 	if (timeout && !same_text(timeout, params_get(to, TIMEOUT))) {
-		restore_one(sql, TIMEOUT, NULL);
+		restore_one(sql, TIMEOUT, NULL, 0);
 		timeout = NULL;
 	}
-	if (each_difference(sql, from, to, NULL)) {
-		struct identity acting = identity_of(as_role ? to : NULL);
+	if (each_difference(NULL, from, to, 0)) {
+		struct identity acting = identity_of(options & RESTORE_AS_ROLE ? to : NULL);
 
 		change_identity(sql, now, acting);
 		now = acting;
-		each_difference(sql, from, to, change_setting);
+		each_difference(sql, from, to, options);
 	}
 	change_identity(sql, now, identity_of(to));
 	if (!same_text(timeout, params_get(to, TIMEOUT)))
-		restore_one(sql, TIMEOUT, params_get(to, TIMEOUT));
+		restore_one(sql, TIMEOUT, params_get(to, TIMEOUT), 0);
 }

@@ -41,6 +41,7 @@ void session_server_free(struct server *server)
 	if (!session)
 		return;
 	work_end(server);
+	server_set_pinned(server, 0);
 	params_assign(&session->params, NULL);
 	params_assign(&session->reported, NULL);
 	params_assign(&session->login, NULL);

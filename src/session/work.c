@@ -60,6 +60,7 @@ struct candidate *work_nominate(struct session_work *work, const char *name, enu
 	struct candidate *candidate = work_find(work, name);
 	size_t len = strlen(name);
 
+	work->asked = false;
 	if (candidate) {
 		if (kind != CANDIDATE_LOCAL)
 			candidate->kind = kind;
@@ -81,8 +82,10 @@ struct candidate *work_nominate(struct session_work *work, const char *name, enu
 
 void work_see_reply(struct session_work *work, const struct message *message)
 {
-	if (message->type == 'E' || strcmp(command_tag(message), "ROLLBACK") == 0)
-		work->unsure = true;
+	if (message->type != 'E' && strcmp(command_tag(message), "ROLLBACK") != 0)
+		return;
+	work->asked &= work->unsure;
+	work->unsure = true;
 }
 
 void session_out_of_memory(struct server *server)

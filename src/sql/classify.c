@@ -1,6 +1,7 @@
 #include "sql/classify.h"
 
 #include "base/list.h"
+#include "sql/effects.h"
 #include "sql/split.h"
 
 static const struct {
@@ -136,8 +137,24 @@ static void read_word(struct walk *w)
 		w->may_be_ddl = true;
 }
 
+/* Whether the name at hand may call a function with session effects without looking like it: a view does, x.f means
+ * f(x), and escapes can spell any name. */
+static bool may_hide_call(const struct walk *w)
+{
+	char name[SQL_NAME_SIZE];
+	struct sql_effect effect;
+
+	if (w->token.kind == SQL_QUOTED_NAME && w->token.text[0] != '"')
+		return true;
+	if (sql_token_names(w->token, "pg_prepared_statements"))
+		return true;
+	return sql_token_is(w->before[0], ".") && sql_token_name(w->token, w->lexer.dialect, name) &&
+	       sql_function_effect(name, &effect);
+}
+
 static void read_token(struct walk *w)
 {
+	w->may_have_effect = w->may_have_effect || may_hide_call(w);
 	if (w->token.kind == SQL_WORD)
 		read_word(w);
 	else if (w->token.kind == SQL_INVALID)

@@ -152,12 +152,12 @@ static bool decode_c_escape(struct decoder *d)
 	return c != 'v' && add_ascii(d, letter ? controls[letter - letters] : (uint8_t)c);
 }
 
-/* After a backslash in U&'...'. */
-static bool decode_unicode_escape(struct decoder *d)
+/* After the escape character in U&'...' or U&"...". */
+static bool decode_unicode_escape(struct decoder *d, char escape)
 {
-	if (*d->pos != '\\' && *d->pos != '+')
+	if (*d->pos != escape && *d->pos != '+')
 		return add_code_point(d, read_digits(d, 16, 4, 4));
-	return *d->pos++ == '+' ? add_code_point(d, read_digits(d, 16, 6, 6)) : add_ascii(d, '\\');
+	return *d->pos++ == '+' ? add_code_point(d, read_digits(d, 16, 6, 6)) : add_ascii(d, escape);
 }
 
 static bool decode_quoted(struct decoder *d, enum sql_token_kind kind)
@@ -173,7 +173,7 @@ static bool decode_quoted(struct decoder *d, enum sql_token_kind kind)
 		if (d->pos == d->end)
 			break;
 		if (*d->pos++ == '\\') {
-			if (!(kind == SQL_ESCAPE_STRING ? decode_c_escape(d) : decode_unicode_escape(d)))
+			if (!(kind == SQL_ESCAPE_STRING ? decode_c_escape(d) : decode_unicode_escape(d, '\\')))
 				return false;
 		} else if (*d->pos == '\'') {
 			buf_add(d->out, d->pos++, 1);
@@ -197,6 +197,49 @@ bool sql_token_string(struct sql_token token, struct sql_dialect dialect, struct
 
 	const char *quote = memchr(token.text, '\'', token.len);
 	return decode_quoted(&(struct decoder){quote + 1, token.text + token.len - 1, dialect, out}, token.kind);
+}
+
+/* Consumes an UESCAPE clause, if there is one. Returns the escape character, or 0 if it cannot be told. */
+static char read_escape_character(struct sql_lexer *rest)
+{
+	struct buf clause = {0};
+	char escape = 0;
+
+	if (!sql_take(rest, "uescape"))
+		return '\\';
+	if (sql_token_string(sql_next(rest), rest->dialect, &clause) && buf_len(&clause) == 1)
+		escape = (char)*buf_bytes(&clause);
+	buf_free(&clause);
+	return escape;
+}
+
+bool sql_read_name(struct sql_token token, struct sql_lexer *rest, char name[SQL_NAME_SIZE])
+{
+	if (token.kind != SQL_QUOTED_NAME || token.text[0] == '"')
+		return sql_token_name(token, rest->dialect, name);
+
+	struct buf quoted = {0};
+	struct decoder d = {token.text + strlen("U&"), token.text + token.len, rest->dialect, &quoted};
+	char escape = read_escape_character(rest);
+	bool ok = escape != 0;
+
+	while (ok && d.pos < d.end) {
+		size_t len = sql_char_length(d.dialect, d.pos, (size_t)(d.end - d.pos));
+
+		if (*d.pos != escape) {
+			buf_add(&quoted, d.pos, len);
+			d.pos += len;
+			continue;
+		}
+		ok = ++d.pos < d.end && decode_unicode_escape(&d, escape) && !quoted.failed;
+		if (ok && buf_bytes(&quoted)[buf_len(&quoted) - 1] == '"')
+			buf_add_text(&quoted, "\"");
+	}
+	token = (struct sql_token){(const char *)buf_bytes(&quoted), buf_len(&quoted), SQL_QUOTED_NAME};
+	name[0] = '\0';
+	ok = ok && !quoted.failed && sql_token_name(token, d.dialect, name);
+	buf_free(&quoted);
+	return ok;
 }
 
 static bool is_letter(char c)

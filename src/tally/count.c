@@ -1,6 +1,7 @@
 /* Follows requests and replies, and decides which statement each belongs to. */
 #include "link/input.h"
 #include "link/output.h"
+#include "link/send.h"
 #include "query/portals.h"
 #include "stats/tags.h"
 #include "tally/state.h"
@@ -234,7 +235,9 @@ static bool more_to_come(const struct server *server)
 
 	if (!server->tally->answered)
 		return true;
-	return exchange->count > 2 || (exchange->count == 2 && exchange_at(exchange, 1)->request != 'S');
+
+	uint32_t count = server_owed_count(server);
+	return count > 2 || (count == 2 && exchange_at(exchange, 1)->request != 'S');
 }
 
 static void end_statement(struct server *server, struct owed *owed, struct shape *shape, bool succeeded)

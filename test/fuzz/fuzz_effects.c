@@ -26,7 +26,8 @@ static void visit(void *context, const struct sql_effect *effect)
 	bool names_setting =
 		action == SQL_SET || action == SQL_SET_LOCAL || action == SQL_RESET || action == SQL_RESET_LOCAL;
 
-	require(!effect->name == !(names_statement || names_setting));
+	require(action == SQL_CODE_USES_STATEMENT ||
+	        !effect->name == !(names_statement || names_setting || action == SQL_CURRVAL));
 	require(!effect->name || strlen(effect->name) < (names_setting ? SQL_SETTING_NAME_SIZE : SQL_NAME_SIZE));
 	require(effect->start >= check->last_start && effect->start < effect->end && effect->end <= check->end);
 	require(effect->statement >= check->last_statement && !effect->held == (action != SQL_HOLD));
@@ -63,8 +64,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	check.flags = sql_effects(text, size - 1, dialect);
 
-	uint32_t statements =
-		sql_effects_visit(text, size - 1, dialect, &(struct sql_visitor){visit, bound, &check, check.prepared});
+	uint32_t statements = sql_effects_visit(
+		text, size - 1, dialect,
+		&(struct sql_visitor){.visit = visit, .bound = bound, .context = &check, .prepared = check.prepared});
 	require(!check.visited || (check.last_statement < statements && (check.flags || check.prepared)));
 	return 0;
 }

@@ -4,6 +4,7 @@ import struct
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.statements import InStep, backend_statements, send
 from support.system import wait_until
 
@@ -32,7 +33,7 @@ def both(request, db, pooler, wire):
             twin.synced(m.close_statement("s"), m.close_statement("q"))
             send(twin, earlier)
         if upcoming[:1] == b"P" or upcoming[:7] == "prepare":
-            history.append(upcoming)
+            history.append(upcoming if isinstance(upcoming, str) else upcoming[:1 + int.from_bytes(upcoming[1:5], "big")])
 
     between = repeat if request.param == "same-server" else lambda _: pooler.console("RECONNECT")
     return InStep(wire(db), wire(pooler), between)
@@ -120,7 +121,7 @@ def test_a_copy_that_is_older_than_the_parse_is_replaced(db, make_pooler, wire, 
     later.exchange(m.query("begin"), m.parse("select b from t", "s"), m.sync(), count=2)
     later.run("commit")
     holder = wire(pooler)
-    holder.run("begin")
+    holder.run(HOLD)
     earlier.run("commit")
     if changed:
         db.sql("alter table app.t alter b type real; alter table public.t alter b type real")
@@ -213,7 +214,7 @@ def test_a_parse_that_another_database_accepted_waits_for_a_server(db, pg, clean
     pooler = make_pooler(default_pool_size=1, databases={db.dbname: {}, "other": {"dbname": other.dbname}})
     assert not wire(pooler, dbname="other").synced(m.parse("table t", "s")).errors
     holder, client = wire(pooler), wire(pooler)
-    holder.run("begin")
+    holder.run(HOLD)
     client.send(m.parse("table t", "s"), m.sync())
     pooler.wait_for_pool(cl_waiting=1)
     holder.run("commit")
@@ -224,7 +225,7 @@ def test_a_parse_that_needed_no_server_never_gets_other_types(db, pooler, wire):
     holder, client = wire(pooler), wire(pooler)
     parse = m.parse("insert into t (b) values ($1)", "s")
     holder.synced(parse)
-    holder.run("begin")
+    holder.run(HOLD)
     assert client.synced(parse).kinds == "1Z"
     holder.run("commit")
     db.sql("alter table t alter b type real")
@@ -236,7 +237,7 @@ def test_a_parse_of_a_text_that_has_since_failed_waits_for_a_server(db, pooler, 
     holder.synced(m.parse("table t", "s"))
     db.sql("drop table t")
     assert holder.synced(m.run_prepared("s")).sqlstates == ["42P01"]
-    holder.run("begin")
+    holder.run(HOLD)
     client.send(m.parse("table t", "s"), m.sync())
     pooler.wait_for_pool(cl_waiting=1)
     holder.run("commit")

@@ -2,6 +2,7 @@
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.queries import counted
 from support.statements import InStep
 
@@ -103,7 +104,7 @@ def test_a_parse_of_a_prepared_name_is_refused_while_no_server_is_free(pooler, w
     holder, client = wire(pooler), wire(pooler)
     client.run("prepare q as select 1")
     holder.synced(m.parse("select 2", "q"))
-    holder.run("begin")
+    holder.run(HOLD)
     client.send(m.parse("select 2", "q"), m.sync())
     pooler.wait_for_pool(cl_waiting=1)
     holder.run("commit")

@@ -11,10 +11,11 @@ static const struct sql_dialect plain;
 
 static void describe(void *context, const struct sql_effect *effect)
 {
-	static const char *const actions[] = {"set",     "local",       "builtin",        "computed", "dynamic",
-	                                      "reset",   "reset-local", "reset-all",      "discard",  "prepare",
-	                                      "execute", "deallocate",  "deallocate-all", "hold",     "release"};
-	static const char *const held[] = {"temp", "listen", "lock", "cursor"};
+	static const char *const actions[] = {
+		"set",       "local",          "builtin",   "computed", "dynamic",    "reset",          "reset-local",
+		"reset-all", "discard",        "prepare",   "execute",  "deallocate", "deallocate-all", "hold",
+		"release",   "code-statement", "any-local", "list",     "currval"};
+	static const char *const held[] = {"temp", "listen", "lock", "cursor", [8] = "seed", "opaque"};
 	struct buf *out = context;
 
 	buf_printf(out, "%s%u:%s", buf_len(out) ? " " : "", effect->statement, actions[effect->action]);
@@ -52,13 +53,29 @@ static const char *const examples[][2] = {
          "0:reset(work_mem) 1:reset-all 2:reset(a.b) 3:discard 4:release"},
 	{"set local a.b to default; do 'begin reset all; set local c.d = default; end'",
          "0:reset-local(a.b) 1:builtin 1:builtin 1:local(c.d)"},
-	{"set U&\"\\0061\" = 1", "0:computed"},
+	{"set U&\"\\0061\" = 1; set U&\"app.!0074\" UESCAPE '!' = 7", "0:set(a) 1:set(app.t)"},
+	{"select set_config(('a.b'),('7'),('FALSE')), set_config(('c.d'::varchar),('7'),('TRUE'::boolean))",
+         "0:set(a.b) 0:local(c.d)"},
+	{"select set_config(cast('a.' as text) || 'b', '', false), (42::bigint).pg_advisory_lock",
+         "0:set(a.b) 0:hold(lock)"},
+	{"alter table z alter a type int using set_config('a.b', '7', false)::int", "0:set(a.b)"},
+	{"alter table z alter a set default set_config('a.b', '7', false)", ""},
+	{"create collation pg_temp.c (locale = 'C'); create table db.pg_temp.x(); create domain U&\"pg\\005ftemp\".d "
+         "int",
+         "0:hold(temp) 1:hold(temp) 2:hold(temp)"},
+	{"do $$ declare reset bool; listen int; begin reset := true; listen = 1; end $$", "0:builtin"},
+	{"do $$ begin deallocate q; execute 'prepare p as select 1'; end $$",
+         "0:builtin 0:code-statement(q) 0:code-statement(p)"},
+	{"select setseed(0.5); set seed = 0; load 'x'; select dblink_connect('')",
+         "0:hold(seed) 1:hold(seed) 2:hold(opaque) 3:hold(opaque)"},
+	{"select lastval(), pg_catalog.currval('s'); table pg_prepared_statements",
+         "0:currval(lastval) 0:currval(currval) 1:list"},
 	{"select pg_catalog.set_config('A.b'::text, f(1, 2), false), \"set_config\"($$c.d$$, '', true)",
          "0:set(a.b) 0:local(c.d)"},
 	{"select set_config($1, '', $2), set_config($1, '', $3), set_config($4, '', $3)",
          "0:local(app.user) 0:set(app.user) 0:computed"},
 	{"select set_config('a.' || x, '', false), set_config(k, v, true), set_config('a.b', '', true and x)",
-         "0:computed 0:set(a.b)"},
+         "0:computed 0:any-local 0:set(a.b)"},
 	{"select set_config('a.b', set_config('c.d', '', false), false)", "0:set(a.b) 0:set(c.d)"},
 	{"select set_config(name, 'x', false) from pg_settings; update pg_settings set setting = '1'",
          "0:builtin 1:builtin"},
@@ -100,7 +117,8 @@ static void test_examples(void **state)
 		const char *text = examples[i][0];
 		struct buf found = {0};
 
-		sql_effects_visit(text, strlen(text), plain, &(struct sql_visitor){describe, bound, &found, false});
+		sql_effects_visit(text, strlen(text), plain,
+		                  &(struct sql_visitor){.visit = describe, .bound = bound, .context = &found});
 		assert_string_equal(buf_string(&found), examples[i][1]);
 		assert_int_equal((sql_effects(text, strlen(text), plain) & ~SQL_EFFECT_CREATE) != 0,
 		                 buf_len(&found) != 0);
@@ -114,7 +132,8 @@ static void test_effects_of_what_is_prepared(void **state)
 	struct buf found = {0};
 
 	(void)state;
-	sql_effects_visit(text, strlen(text), plain, &(struct sql_visitor){describe, NULL, &found, true});
+	sql_effects_visit(text, strlen(text), plain,
+	                  &(struct sql_visitor){.visit = describe, .context = &found, .prepared = true});
 	assert_string_equal(buf_string(&found), "0:hold(lock)");
 	buf_free(&found);
 }
@@ -159,7 +178,8 @@ static void test_flags_cover_the_details_of_spliced_texts(void **state)
 		}
 
 		const char *bytes = (const char *)buf_bytes(&text);
-		sql_effects_visit(bytes, buf_len(&text), plain, &(struct sql_visitor){describe, bound, &found, false});
+		sql_effects_visit(bytes, buf_len(&text), plain,
+		                  &(struct sql_visitor){.visit = describe, .bound = bound, .context = &found});
 		assert_true(!buf_len(&found) || sql_effects(bytes, buf_len(&text), plain));
 		buf_free(&text);
 		buf_free(&found);

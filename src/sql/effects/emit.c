@@ -1,6 +1,6 @@
 #include "sql/effects/walk.h"
 
-void effect_emit(struct walk *walk, struct sql_effect effect)
+uint16_t sql_effect_flags(const struct sql_effect *effect)
 {
 	static const uint16_t flags[] = {
 		[SQL_SET] = SQL_EFFECT_SETTING,
@@ -18,9 +18,20 @@ void effect_emit(struct walk *walk, struct sql_effect effect)
 		[SQL_DEALLOCATE_ALL] = SQL_EFFECT_PREPARED,
 		[SQL_HOLD] = 0,
 		[SQL_RELEASE] = SQL_EFFECT_RELEASE,
+		[SQL_CODE_USES_STATEMENT] = SQL_EFFECT_PREPARED,
+		[SQL_SET_ANY_LOCAL] = SQL_EFFECT_SETTING,
+		[SQL_LIST_STATEMENTS] = SQL_EFFECT_LISTS,
+		[SQL_CURRVAL] = SQL_EFFECT_CURRVAL,
+		[SQL_NEXTVAL] = 0,
 	};
 
-	walk->flags |= flags[effect.action] | effect.held;
+	return flags[effect->action] | effect->held;
+}
+
+void effect_emit(struct walk *walk, struct sql_effect effect)
+{
+	walk->flags |= sql_effect_flags(&effect);
+	effect.guessed = walk->guessing;
 	effect.certain &= !walk->nesting;
 	effect.statement = walk->statement;
 	effect.start = walk->start;
@@ -42,4 +53,10 @@ void effect_possible(struct walk *walk, enum sql_action action, const char *name
 void effect_hold(struct walk *walk, uint16_t held)
 {
 	effect_emit(walk, (struct sql_effect){.action = SQL_HOLD, .held = held});
+}
+
+void effect_use(const struct walk *walk, enum sql_use use, const char *name)
+{
+	if (walk->visitor && walk->visitor->use)
+		walk->visitor->use(walk->visitor->context, use, name);
 }

@@ -18,6 +18,11 @@ static void fold_setting(char name[SQL_SETTING_NAME_SIZE], struct sql_dialect di
 			memcpy(name, aliases[i][1], strlen(aliases[i][1]) + 1);
 }
 
+static bool is_name(struct sql_token token)
+{
+	return token.kind == SQL_WORD || token.kind == SQL_QUOTED_NAME;
+}
+
 static bool read_setting_name(struct sql_lexer *lexer, char name[SQL_SETTING_NAME_SIZE])
 {
 	static const struct {
@@ -35,7 +40,7 @@ static bool read_setting_name(struct sql_lexer *lexer, char name[SQL_SETTING_NAM
 		}
 	}
 	for (size_t len = 0; len + SQL_NAME_SIZE < SQL_SETTING_NAME_SIZE;) {
-		if (!sql_token_name(sql_next(lexer), lexer->dialect, name + len))
+		if (!sql_read_name(sql_next(lexer), lexer, name + len) || strstr(name, UNKNOWN_PIECE))
 			return false;
 		if (!sql_take(lexer, ".")) {
 			fold_setting(name, lexer->dialect);
@@ -47,14 +52,21 @@ static bool read_setting_name(struct sql_lexer *lexer, char name[SQL_SETTING_NAM
 	return false;
 }
 
-static void emit_setting(struct walk *walk, enum sql_action action, const char *name, bool certain)
+static void emit_setting(struct walk *walk, enum sql_action action, const char *name, const char *value, bool certain)
 {
+	/* Setting it seeds the generator, even with LOCAL, and it has no value to read. */
+	if (strcmp(name, "seed") == 0) {
+		walk->flags |= SQL_EFFECT_SETTING;
+		if (action == SQL_SET || action == SQL_SET_LOCAL)
+			effect_hold(walk, SQL_EFFECT_SEED);
+		return;
+	}
 	/* Nothing can be put after a RESET inside a block, so it counts as any other change of value. */
 	if (action == SQL_RESET && walk->nesting)
 		action = SQL_SET;
 	if (action == SQL_RESET_LOCAL && walk->nesting)
 		action = SQL_SET_LOCAL;
-	effect_emit(walk, (struct sql_effect){.action = action, .name = name, .certain = certain});
+	effect_emit(walk, (struct sql_effect){.action = action, .name = name, .certain = certain, .value = value});
 	if (strcmp(name, "session_authorization") == 0)
 		effect_emit(walk, (struct sql_effect){.action = action, .name = "role", .certain = certain});
 }
@@ -81,15 +93,30 @@ static bool sets_default(struct sql_lexer lexer, const char *name)
 	return sql_take(&lexer, !assigned && strcmp(name, "timezone") == 0 ? "default local" : "default");
 }
 
+/* What follows the name in a SET, if that is one short constant. */
+static const char *assigned_value(const struct walk *walk, struct sql_lexer lexer, char value[SQL_VALUE_SIZE])
+{
+	if (!walk->visitor || !sql_take(&lexer, "= to"))
+		return NULL;
+
+	struct sql_token number = sql_peek(lexer);
+	if (number.kind != SQL_NUMBER && number.kind != SQL_INTEGER)
+		return effect_read_constant(walk, &lexer, value, SQL_VALUE_SIZE) ? value : NULL;
+	if (number.len >= SQL_VALUE_SIZE)
+		return NULL;
+	value[number.len] = '\0';
+	return memcpy(value, number.text, number.len);
+}
+
 void effect_read_set(struct walk *walk, struct sql_lexer *lexer)
 {
-	char name[SQL_SETTING_NAME_SIZE];
+	char name[SQL_SETTING_NAME_SIZE], value[SQL_VALUE_SIZE];
 	struct sql_lexer ahead = *lexer;
 	bool local = sql_take_keywords(lexer, "local", NULL);
 
 	if (!local && !sql_take_keywords(&ahead, "session", "authorization characteristics"))
 		sql_take_keywords(lexer, "session", NULL);
-	if (sql_take_keywords(lexer, "transaction constraints catalog", NULL))
+	if (sql_take_keywords(lexer, "transaction constraints catalog", NULL) || !is_name(sql_peek(*lexer)))
 		return;
 
 	enum sql_action set = local ? SQL_SET_LOCAL : SQL_SET;
@@ -97,9 +124,10 @@ void effect_read_set(struct walk *walk, struct sql_lexer *lexer)
 	if (sql_take_keywords(lexer, "session", "characteristics"))
 		read_characteristics(walk, lexer, set);
 	else if (read_setting_name(lexer, name))
-		emit_setting(walk, sets_default(*lexer, name) ? reset : set, name, true);
-	else if (!local)
-		effect_possible(walk, SQL_SET_COMPUTED, NULL);
+		emit_setting(walk, sets_default(*lexer, name) ? reset : set, name, assigned_value(walk, *lexer, value),
+		             true);
+	else
+		effect_possible(walk, local ? SQL_SET_ANY_LOCAL : SQL_SET_COMPUTED, NULL);
 }
 
 void effect_read_reset(struct walk *walk, struct sql_lexer *lexer)
@@ -108,77 +136,21 @@ void effect_read_reset(struct walk *walk, struct sql_lexer *lexer)
 
 	if (sql_take(lexer, "all"))
 		effect_certain(walk, walk->nesting ? SQL_SET_BUILTIN : SQL_RESET_ALL, NULL);
-	else if (sql_take_keywords(lexer, "transaction", NULL))
+	else if (sql_take_keywords(lexer, "transaction", NULL) || !is_name(sql_peek(*lexer)))
 		return;
 	else if (read_setting_name(lexer, name))
-		emit_setting(walk, SQL_RESET, name, true);
+		emit_setting(walk, SQL_RESET, name, NULL, true);
 	else
 		effect_possible(walk, SQL_SET_COMPUTED, NULL);
 }
 
-/* Consumes a function's argument and the comma or bracket after it. Returns its token if it is only one, perhaps with
- * a cast. */
-static struct sql_token read_argument(struct sql_lexer *lexer)
-{
-	struct sql_lexer ahead = *lexer;
-	struct sql_token only = sql_next(&ahead);
-
-	if (sql_take(&ahead, "::"))
-		sql_take(&ahead, "text varchar bool boolean");
-	if (!sql_token_in(sql_peek(ahead), ", )"))
-		only.kind = SQL_END;
-
-	size_t depth = 0;
-	for (struct sql_token token; (token = sql_next(lexer)).kind != SQL_END;) {
-		if (!depth && sql_token_in(token, ", )"))
-			break;
-		if (sql_token_in(token, "( ["))
-			depth++;
-		else if (depth && sql_token_in(token, ") ]"))
-			depth--;
-		/* Calls inside calls would make this quadratic. */
-		if (sql_token_is(token, "set_config") && sql_token_is(sql_peek(*lexer), "("))
-			lexer->pos = lexer->end;
-	}
-	return only;
-}
-
-/* The value of a string constant or a bound parameter, if it is known and fits. */
-static bool argument_value(const struct walk *walk, struct sql_token token, char *out, size_t size)
-{
-	const struct sql_visitor *visitor = walk->visitor;
-	struct buf decoded = {0};
-	const char *value = NULL;
-	size_t len = 0;
-
-	if (token.kind == SQL_PARAMETER && token.len <= sizeof("$65535") && visitor->bound && !walk->nesting) {
-		uint32_t number = 0;
-
-		for (size_t i = 1; i < token.len; i++)
-			number = number * 10 + (uint32_t)(token.text[i] - '0');
-		if (!visitor->bound(visitor->context, number, &value, &len))
-			value = NULL;
-	} else if (sql_is_string(token.kind) && sql_token_string(token, walk->dialect, &decoded)) {
-		value = buf_string(&decoded);
-		len = buf_len(&decoded);
-	}
-
-	bool known = value && len < size;
-	if (known) {
-		memcpy(out, value, len);
-		out[len] = '\0';
-	}
-	buf_free(&decoded);
-	return known;
-}
-
-static bool is_true(const struct walk *walk, struct sql_token token)
+static bool reads_true(const struct walk *walk, struct sql_lexer *lexer)
 {
 	static const char *const spellings[] = {"t", "true", "on", "yes", "y", "1", "\1"};
 	char value[8];
 
-	if (!argument_value(walk, token, value, sizeof(value)))
-		return token.kind == SQL_WORD && sql_token_is(token, "true");
+	if (!effect_read_constant(walk, lexer, value, sizeof(value)))
+		return false;
 	for (size_t i = 0; i < lengthof(spellings); i++)
 		if (strcasecmp(value, spellings[i]) == 0)
 			return true;
@@ -187,21 +159,23 @@ static bool is_true(const struct walk *walk, struct sql_token token)
 
 void effect_read_set_config(struct walk *walk, struct sql_lexer lexer, bool reads_settings)
 {
-	char name[SQL_SETTING_NAME_SIZE];
+	char name[SQL_SETTING_NAME_SIZE], value[SQL_VALUE_SIZE];
 
 	walk->flags |= SQL_EFFECT_SETTING;
 	if (!walk->visitor)
 		return;
 
-	struct sql_token first = read_argument(&lexer);
-	read_argument(&lexer);
-	bool local = is_true(walk, read_argument(&lexer));
-	if (argument_value(walk, first, name, sizeof(name))) {
+	struct sql_lexer ahead = lexer;
+	bool builtin = reads_settings && sql_take_keywords(&ahead, "name", ",");
+	bool named = effect_read_constant(walk, &lexer, name, sizeof(name));
+	bool valued = sql_take(&lexer, ",") && effect_read_constant(walk, &lexer, value, sizeof(value));
+	bool local = sql_take(&lexer, ",") && reads_true(walk, &lexer);
+	if (named) {
 		fold_setting(name, walk->dialect);
-		emit_setting(walk, local ? SQL_SET_LOCAL : SQL_SET, name, false);
-	} else if (!local) {
-		bool builtin = reads_settings && first.kind == SQL_WORD && sql_token_is(first, "name");
-
+		emit_setting(walk, local ? SQL_SET_LOCAL : SQL_SET, name, valued ? value : NULL, false);
+	} else if (local) {
+		effect_possible(walk, SQL_SET_ANY_LOCAL, NULL);
+	} else {
 		effect_possible(walk, builtin ? SQL_SET_BUILTIN : SQL_SET_COMPUTED, NULL);
 	}
 }

@@ -7,6 +7,7 @@
     relay.drop()                        # closes the open connections
     relay.refuse(); relay.listen()      # refuses new connections meanwhile
     b"PGBOUNCER_" in relay.sent         # with relay.record = True: all that went to the target
+    relay.flights                       # how often data went to the target after it had answered; set relay.delay
 """
 import contextlib
 import socket
@@ -21,6 +22,8 @@ class Relay(Listener):
         self.target = (target.host, target.port)
         self.split = None
         self.record = False
+        self.delay = 0
+        self.flights, self.answered = 0, True
         self.sent, self.received = bytearray(), bytearray()
         self.flowing = threading.Event()
         self.flowing.set()
@@ -49,6 +52,9 @@ class Relay(Listener):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while data := source.recv(self.split or 1 << 16):
                 self.flowing.wait()
+                time.sleep(self.delay * (record is self.received))
+                self.flights += record is self.sent and self.answered
+                self.answered = record is self.received
                 if self.record:
                     record += data
                 sink.sendall(data)

@@ -10,7 +10,7 @@ from . import messages as m
 # pg_prepared_statements, in a way that the pooler cannot recognise.
 BACKEND_STATEMENTS = """
 select statement from xmltable('/table/row' passing query_to_xml(
-    'select statement from pg_prep' || 'ared_statements where statement <> ''''', true, false, '')
+    reverse(''''' >< tnemetats erehw stnemetats_deraperp_gp morf tnemetats tceles'), true, false, '')
     columns statement text)"""
 
 

@@ -14,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-DEADLINE = 30.0
+DEADLINE = float(os.environ.get("TEST_DEADLINE", 30))
 IS_ROOT = os.geteuid() == 0
 ACCOUNT = pwd.getpwnam("nobody") if IS_ROOT else pwd.getpwuid(os.geteuid())
 UNPRIVILEGED = {"user": ACCOUNT.pw_uid, "group": ACCOUNT.pw_gid, "extra_groups": []} if IS_ROOT else {}
