@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/error.h"
 
-/* Uses the PAM service "pgbouncer". `host` is the client's address, or NULL. */
-bool auth_pam_check(const char *user, const char *password, const char *host, struct error *error);
+/* `host` is the client's address, or NULL. */
+bool auth_pam_check(const char *service, const char *user, const char *password, const char *host, struct error *error);
 /* `options` is a list such as `ldapserver=a ldapprefix="cn="`. `timeout` bounds each exchange with the server. */
 bool auth_ldap_check(const char *options, const char *user, const char *password, usec_t timeout, struct error *error);
 /* Quick: whether the list is complete and consistent, for checking a configuration. */

@@ -12,6 +12,8 @@ void login_free(struct client *client);
 /* Once for every client that is closed, to give back any place that login has counted it in. src/link itself undoes
  * client->counted, afterwards. */
 void login_client_closed(struct client *client);
+/* Sends login_notify_message, as part of the greeting. */
+void login_notify(struct client *client);
 /* For log lines. Until it is authenticated a client has no `database` or `user`, only the names it asked for.
  * These return them, or "(nodb)" and "(nouser)". They accept a client whose `login` is NULL. */
 const char *login_database_name(const struct client *client);

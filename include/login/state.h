@@ -10,12 +10,12 @@
 
 #include "auth/scram.h"
 #include "auth/secret.h"
+#include "config/hba.h"
 #include "link/client.h"
 #include "login/login.h"
 #include "pool/worker.h"
 
 struct check;
-struct hba_rule;
 struct lookup;
 
 enum { LOGIN_NAME_SIZE = CONFIG_USER_NAME_MAX + 1, LOGIN_MESSAGE_MAX = 65535 /* as in PostgreSQL */ };
@@ -46,6 +46,7 @@ struct login {
 	const struct config *config;         /* held */
 	const struct config_database *entry; /* NULL for the console and for an unknown database */
 	const struct hba_rule *rule;         /* NULL unless auth_type is hba */
+	struct hba_host host; /* what the rules have asked about the client's address */
 	enum auth_type method;
 	uint8_t *packet;
 	size_t packet_size;
@@ -79,12 +80,14 @@ bool login_apply_parameters(const struct login *login, struct error *error);
 
 /* method.c */
 void login_authenticate(struct login *login);
+/* Matches the HBA rules, and goes on by the method that they choose. It runs again when more is known. */
+void login_choose_method(struct login *login);
 /* The answer of auth_query. `name` is NULL if it found no row. */
 void login_user_found(struct login *login, const char *name, const char *secret);
 /* Whether a user with no secret is to look like one with a SCRAM secret. */
 bool login_mimics_scram(const struct login *login);
-/* Admits the client if its certificate or system user name (NULL: none) may log in as the user. */
-void login_judge_identity(struct login *login, const char *identity);
+/* Admits the client if this system user (NULL: it has no name) may log in as the user, or ends the login. */
+void login_judge_system_user(struct login *login, const char *name);
 /* Ends the login with the method's error. `cause`, if not NULL, goes to the log alone. */
 void login_deny(struct login *login, const char *cause);
 
@@ -104,6 +107,7 @@ void check_derive_keys(struct login *login);
 void check_password(struct login *login, const char *password);
 void check_external(struct login *login, const char *password);
 void check_peer(struct login *login);
+void check_host(struct login *login);
 void check_abandon(struct check *check);
 
 /* admit.c: the client is who it says. */

@@ -30,7 +30,7 @@ enum { CONN_HIGH_WATER = 256 * 1024, CONN_DIRECT_MIN = 32 * 1024, CONN_HAND_OVER
 
 struct conn {
 	const struct conn_ops *ops;
-	struct ssl_st *ssl; /* NULL without TLS */
+	struct ssl_st *ssl; /* NULL without TLS; not to be used while `handshaking` */
 	struct cipher *cipher;
 	struct buf in, out;
 	struct list dirty;

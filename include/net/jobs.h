@@ -5,9 +5,10 @@
 
 /* Each lane has its own threads and queue, so that one kind of work cannot starve another. */
 enum job_lane {
-	JOB_KEYS,     /* key derivation */
-	JOB_BLOCKING, /* PAM, LDAP and files */
-	JOB_SCAN,     /* large SQL texts */
+	JOB_KEYS,       /* key derivation, and TLS handshakes with servers */
+	JOB_HANDSHAKES, /* TLS handshakes with clients */
+	JOB_BLOCKING,   /* PAM, LDAP and files */
+	JOB_SCAN,       /* large SQL texts */
 	JOB_LANES
 };
 

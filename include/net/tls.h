@@ -40,8 +40,11 @@ bool tls_alpn_agreed(const SSL *ssl);
 /* The tls-server-end-point data (RFC 5929) of the accepting end's certificate, on either end. Returns its length,
  * or 0 if the certificate's signature names no hash, in which case channel binding must not be offered. */
 size_t tls_end_point_hash(const SSL *ssl, uint8_t hash[TLS_HASH_MAX]);
-/* The common name in the peer's certificate. False unless there is a verified certificate with exactly one common
- * name, which fits and holds no zero byte. */
+/* Whether the peer has shown a certificate that a trusted authority signed. This and the next two accept NULL. */
+bool tls_peer_verified(const SSL *ssl);
+/* The common name in that certificate. False unless there is exactly one, which fits and holds no zero byte. */
 bool tls_peer_name(const SSL *ssl, char *name, size_t size);
+/* Its whole subject in the form of RFC 2253, as in "CN=alice,O=Example". False unless it fits. */
+bool tls_peer_subject(const SSL *ssl, char *name, size_t size);
 /* The `tls` column of SHOW CLIENTS, as in "TLSv1.3/TLS_AES_256_GCM_SHA384/ECDH=X25519". Empty for NULL. */
 const char *tls_describe(SSL *ssl, char text[TLS_TEXT_MAX]);

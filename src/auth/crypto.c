@@ -89,9 +89,23 @@ bool crypto_md5_text(const void *first, size_t first_len, const void *second, si
 	return true;
 }
 
+/* A call of OpenSSL's generator costs thousands of instructions, however few bytes it gives. */
 bool crypto_random(void *out, size_t len)
 {
-	return len <= INT_MAX && RAND_bytes(out, (int)len) == 1;
+	static _Thread_local uint8_t drawn[1024];
+	static _Thread_local size_t left;
+
+	if (len > sizeof(drawn))
+		return len <= INT_MAX && RAND_bytes(out, (int)len) == 1;
+	if (len > left) {
+		left = RAND_bytes(drawn, sizeof(drawn)) == 1 ? sizeof(drawn) : 0;
+		if (!left)
+			return false;
+	}
+	left -= len;
+	memcpy(out, drawn + left, len);
+	crypto_wipe(drawn + left, len);
+	return true;
 }
 
 bool crypto_equal(const void *a, const void *b, size_t len)
@@ -124,20 +138,18 @@ void base64_put(struct buf *out, const void *bytes, size_t len)
 
 size_t base64_read(const char *text, size_t len, uint8_t *out, size_t room)
 {
-	size_t written = 0;
-
-	if (len % 4)
+	if (!len || len % 4 || len > INT_MAX)
 		return 0;
-	for (size_t i = 0; i < len; i += 4) {
-		const uint8_t *group = (const uint8_t *)text + i;
-		size_t n = i + 4 < len || group[3] != '=' ? 3 : 2 - (size_t)(group[2] == '=');
-		uint8_t bytes[3];
 
-		/* OpenSSL takes '=' anywhere for a zero. */
-		if (memchr(group, '=', n + 1) || EVP_DecodeBlock(bytes, group, 4) != 3 || n > room - written)
-			return 0;
-		memcpy(out + written, bytes, n);
-		written += n;
-	}
-	return written;
+	const uint8_t *digits = (const uint8_t *)text, *last_group = digits + len - 4;
+	size_t padding = last_group[3] != '=' ? 0 : 1 + (size_t)(last_group[2] == '=');
+	size_t whole = len / 4 * 3 - 3, size = whole + 3 - padding;
+	uint8_t last[3];
+
+	/* OpenSSL takes '=' anywhere for a zero, and writes out the padding, for which `out` may have no room. */
+	if (size > room || memchr(text, '=', len - padding) ||
+	    EVP_DecodeBlock(out, digits, (int)len - 4) != (int)whole || EVP_DecodeBlock(last, last_group, 4) != 3)
+		return 0;
+	memcpy(out + whole, last, 3 - padding);
+	return size;
 }

@@ -31,12 +31,12 @@ static int converse(int count, const struct pam_message **messages, struct pam_r
 	return PAM_CONV_ERR;
 }
 
-bool auth_pam_check(const char *user, const char *password, const char *host, struct error *error)
+bool auth_pam_check(const char *service, const char *user, const char *password, const char *host, struct error *error)
 {
 	struct pam_conv conversation = {converse, (void *)password};
 	pam_handle_t *pam = NULL;
 	const char *step = "pam_start";
-	int result = pam_start("pgbouncer", user, &conversation, &pam);
+	int result = pam_start(service, user, &conversation, &pam);
 
 	if (result == PAM_SUCCESS && host) {
 		step = "pam_set_item";
@@ -59,9 +59,9 @@ bool auth_pam_check(const char *user, const char *password, const char *host, st
 
 #else
 
-bool auth_pam_check(const char *user, const char *password, const char *host, struct error *error)
+bool auth_pam_check(const char *service, const char *user, const char *password, const char *host, struct error *error)
 {
-	(void)user, (void)password, (void)host;
+	(void)service, (void)user, (void)password, (void)host;
 	return error_set(error, "this build has no PAM support");
 }
 

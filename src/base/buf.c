@@ -121,15 +121,20 @@ void buf_free(struct buf *buf)
 
 void buf_vprintf(struct buf *buf, const char *format, va_list args)
 {
-	va_list measure;
+	char *room = (char *)buf_reserve(buf, 1);
+	size_t spare = buf->cap - buf->tail;
+	va_list first_try;
 
-	va_copy(measure, args);
-	int len = vsnprintf(NULL, 0, format, measure);
-	va_end(measure);
+	va_copy(first_try, args);
+	int len = room ? vsnprintf(room, spare, format, first_try) : -1;
+	va_end(first_try);
 
-	char *room = len < 0 ? NULL : (char *)buf_reserve(buf, (size_t)len + 1);
-	if (room)
-		buf->tail += (uint32_t)vsnprintf(room, (size_t)len + 1, format, args);
+	if (len >= 0 && (size_t)len >= spare) {
+		room = (char *)buf_reserve(buf, (size_t)len + 1);
+		len = room ? vsnprintf(room, (size_t)len + 1, format, args) : -1;
+	}
+	if (len >= 0)
+		buf->tail += (uint32_t)len;
 	else
 		buf->failed = true;
 }

@@ -10,8 +10,13 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { QUEUE_BYTES = 512 * 1024, SUBJECT_MAX = 512, MESSAGE_MAX = 8192, STOP_SECONDS = 2 };
+/* To wake the writer costs more than to write a line. So once it has been woken BURST_BATCHES times in quick
+ * succession, it lets lines gather, and writes them every GATHER_USEC or when they fill GATHER_BYTES.
+ * Warnings and errors wake it at once. */
+enum { BURST_BATCHES = 50, GATHER_USEC = 20000, GATHER_BYTES = QUEUE_BYTES / 8 };
 
 struct entry {
 	size_t size;
@@ -28,6 +33,7 @@ static struct {
 	size_t used;
 	struct log_output *next_output; /* for the writer to take over */
 	bool threaded, stopping;
+	bool gathering; /* the writer will wake by itself */
 } queue = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
 
 static pthread_t writer;
@@ -84,8 +90,11 @@ void log_vwrite(enum log_level level, const char *subject, const char *format, v
 		memcpy(halves[queue.half] + queue.used, entry.bytes, entry.size);
 		queue.used += entry.size;
 	}
+
+	bool wake = !queue.gathering || queue.used >= GATHER_BYTES || level < LEVEL_LOG;
 	pthread_mutex_unlock(&queue.lock);
-	pthread_cond_signal(&queue.wake);
+	if (wake)
+		pthread_cond_signal(&queue.wake);
 	errno = saved_errno;
 }
 
@@ -128,6 +137,21 @@ static void adopt(struct log_output *next)
 	output = next;
 }
 
+static void gather_locked(void)
+{
+	static usec_t next_due; /* each batch moves it on by GATHER_USEC */
+	usec_t now = clock_now();
+
+	next_due = MAX(next_due, now - (usec_t)BURST_BATCHES * GATHER_USEC) + GATHER_USEC;
+	next_due = MIN(next_due, now + GATHER_USEC);
+	if (next_due <= now || queue.used >= GATHER_BYTES || queue.next_output || queue.stopping)
+		return;
+	queue.gathering = true;
+	pthread_cond_clockwait(&queue.wake, &queue.lock, CLOCK_MONOTONIC,
+	                       &(struct timespec){next_due / USEC_PER_SEC, next_due % USEC_PER_SEC * 1000});
+	queue.gathering = false;
+}
+
 static void *run_writer(void *unused)
 {
 	pthread_mutex_lock(&queue.lock);
@@ -149,6 +173,7 @@ static void *run_writer(void *unused)
 		if (size)
 			write_batch(records, size);
 		pthread_mutex_lock(&queue.lock);
+		gather_locked();
 	}
 	queue.threaded = false;
 	pthread_mutex_unlock(&queue.lock);

@@ -5,9 +5,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <jansson.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <syslog.h>
 #include <unistd.h>
@@ -36,6 +38,13 @@ struct log_output {
 	char *syslog_ident;
 	int syslog_facility;
 	bool syslog_open;
+};
+
+/* Lines that go out in one write. */
+struct lines {
+	struct buf text;
+	time_t second;             /* that of the last line in text format, for which these two hold: */
+	char date[32], origin[48]; /* what stands before and after its milliseconds */
 };
 
 static bool stderr_is_journal(void)
@@ -90,6 +99,19 @@ void log_output_close(struct log_output *output)
 	free(output);
 }
 
+/* How many of the first bytes are whole characters of UTF-8 other than control characters. */
+static size_t printable_length(const uint8_t *bytes, size_t size)
+{
+	size_t at = 0;
+
+	for (size_t length; at < size && bytes[at] >= ' ' && bytes[at] != 0x7F; at += length) {
+		length = bytes[at] < 0x80 ? 1 : text_char_length(bytes + at, size - at);
+		if (!length || (bytes[at] == 0xC2 && bytes[at + 1] < 0xA0))
+			break;
+	}
+	return at;
+}
+
 /* Nothing that a client sends can end a line or steer a terminal. */
 static void add_escaped(struct buf *out, const char *text, size_t size)
 {
@@ -98,8 +120,8 @@ static void add_escaped(struct buf *out, const char *text, size_t size)
 	for (size_t at = 0, length; at < size; at += length) {
 		uint8_t c = bytes[at];
 
-		length = text_char_length(bytes + at, size - at);
-		if (length && c >= ' ' && c != 0x7F && !(c == 0xC2 && bytes[at + 1] < 0xA0)) {
+		length = printable_length(bytes + at, size - at);
+		if (length) {
 			buf_add(out, bytes + at, length);
 			continue;
 		}
@@ -119,17 +141,20 @@ static void add_message(struct buf *out, const struct log_record *record, const 
 	add_escaped(out, text + record->subject_length, record->message_length);
 }
 
-static void add_text_line(struct buf *out, const struct log_record *record, const char *text)
+static void add_text_line(struct lines *lines, const struct log_record *record, const char *text)
 {
-	time_t seconds = (time_t)(record->time / USEC_PER_SEC);
-	char date[32];
+	time_t second = (time_t)(record->time / USEC_PER_SEC);
 	struct tm tm;
 
-	strftime(date, sizeof(date), "%F %T", localtime_r(&seconds, &tm));
-	buf_printf(out, "%s.%03d %s [%d] %s ", date, (int)(record->time % USEC_PER_SEC / USEC_PER_MSEC), tm.tm_zone,
-	           (int)getpid(), levels[record->level].name);
-	add_message(out, record, text);
-	buf_add_text(out, "\n");
+	if (second != lines->second || !*lines->date) {
+		lines->second = second;
+		strftime(lines->date, sizeof(lines->date), "%F %T", localtime_r(&second, &tm));
+		snprintf(lines->origin, sizeof(lines->origin), "%s [%d]", tm.tm_zone, (int)getpid());
+	}
+	buf_printf(&lines->text, "%s.%03d %s %s ", lines->date, (int)(record->time % USEC_PER_SEC / USEC_PER_MSEC),
+	           lines->origin, levels[record->level].name);
+	add_message(&lines->text, record, text);
+	buf_add_text(&lines->text, "\n");
 }
 
 static json_t *json_text(const char *text, size_t size)
@@ -205,54 +230,79 @@ static size_t write_all(struct stream *stream, const char *bytes, size_t size)
 	return done;
 }
 
-static bool write_line(struct stream *stream, const struct buf *line)
+/* Returns how many of the lines in these bytes were lost. */
+static uint64_t write_lines(struct stream *stream, const char *bytes, size_t size)
 {
-	if (stream->fd < 0)
-		return true;
-	if (line->failed || (stream->midline && !write_all(stream, "\n", 1)))
-		return false;
-	return write_all(stream, (const char *)buf_bytes(line), buf_len(line)) == buf_len(line);
+	uint64_t lost = 0;
+
+	if (stream->fd < 0 || !size)
+		return 0;
+	for (size_t at = stream->midline && !write_all(stream, "\n", 1) ? 0 : write_all(stream, bytes, size); at < size;
+	     at++)
+		lost += bytes[at] == '\n';
+	return lost;
 }
 
-/* One write a line keeps lines whole where several processes share a pipe or a file. */
-static bool write_record(struct log_output *output, const struct log_record *record, const char *text)
+/* Writes the first `size` bytes of the text, which are whole lines. Returns how many a destination lost. */
+static uint64_t flush(struct log_output *output, struct buf *text, size_t size)
 {
-	struct buf line = {0};
+	uint64_t on_file = write_lines(&output->file, (const char *)buf_bytes(text), size);
+	uint64_t on_console = write_lines(&output->console, (const char *)buf_bytes(text), size);
 
-	(output->json ? add_json_line : add_text_line)(&line, record, text);
-	bool on_file = write_line(&output->file, &line);
-	bool on_console = write_line(&output->console, &line);
-	buf_free(&line);
+	buf_consume(text, size);
+	return MAX(on_file, on_console);
+}
+
+/* A write holds one line, or several that come to at most PIPE_BUF. That keeps lines whole where several processes
+ * share a pipe or a file. Returns how many lines were lost. */
+static uint64_t add_record(struct log_output *output, struct lines *lines, const struct log_record *record,
+                           const char *text)
+{
+	size_t earlier = buf_len(&lines->text);
+
 	if (output->journal || output->syslog_ident)
 		send_to_system(output, record, text);
-	return on_file && on_console;
+	if (output->json)
+		add_json_line(&lines->text, record, text);
+	else
+		add_text_line(lines, record, text);
+	if (!lines->text.failed)
+		return buf_len(&lines->text) > PIPE_BUF ? flush(output, &lines->text, earlier) : 0;
+
+	uint64_t lost = flush(output, &lines->text, earlier) + 1;
+	buf_clear(&lines->text);
+	return lost;
 }
 
-static void report_file_failure(struct log_output *output)
+static void report_file_failure(struct log_output *output, struct lines *lines)
 {
 	struct log_record record = {.time = clock_read(CLOCK_REALTIME), .level = LEVEL_WARNING};
 	char text[256];
 
 	snprintf(text, sizeof(text), "could not write to logfile: %s", strerror(output->file.failure));
 	record.message_length = (uint16_t)strlen(text);
-	write_record(output, &record, text);
+	add_record(output, lines, &record, text);
+	flush(output, &lines->text, buf_len(&lines->text));
 }
 
 uint64_t log_output_write(struct log_output *output, const char *records, size_t size)
 {
 	struct log_output plain = {.console.fd = STDERR_FILENO, .file.fd = -1};
+	struct lines lines = {0};
 	struct log_record record;
 	uint64_t lost = 0;
 
 	if (!output)
 		output = &plain;
-	for (size_t at = 0; at < size; at += sizeof(record) + record.subject_length + record.message_length) {
-		bool file_worked = !output->file.failure;
 
+	bool file_worked = !output->file.failure;
+	for (size_t at = 0; at < size; at += sizeof(record) + record.subject_length + record.message_length) {
 		memcpy(&record, records + at, sizeof(record));
-		lost += !write_record(output, &record, records + at + sizeof(record));
-		if (file_worked && output->file.failure)
-			report_file_failure(output);
+		lost += add_record(output, &lines, &record, records + at + sizeof(record));
 	}
+	lost += flush(output, &lines.text, buf_len(&lines.text));
+	if (file_worked && output->file.failure)
+		report_file_failure(output, &lines);
+	buf_free(&lines.text);
 	return lost;
 }

@@ -1,301 +1,231 @@
-/* Reads auth_hba_file and auth_ident_file, in the syntax of PostgreSQL's pg_hba.conf and pg_ident.conf. */
-#include "config/file.h"
-#include "config/hba_rules.h"
+/* Reads auth_hba_file and auth_ident_file, in the syntax of PostgreSQL's pg_hba.conf and pg_ident.conf. What is valid
+ * there but beyond a pooler gets a warning, and stays in the list so that it refuses the logins that it might match. */
+#include "base/log.h"
+#include "config/hba_lines.h"
+#include "config/hba_options.h"
 #include "config/value.h"
 
-#include <limits.h>
 #include <stdio.h>
 
-enum { NAME_FILE_DEPTH_MAX = 10 };
+enum { METHOD_IDENT = -1, METHOD_UNSUPPORTED = -2 };
 
 /* clang-format off */
+/* GSS encryption is always declined. */
 static const struct value_kind transports = {.form = FORM_WORD, .words = (const struct value_word[]){
-	{"local", HBA_LOCAL}, {"host", HBA_PLAIN | HBA_TLS}, {"hostssl", HBA_TLS}, {"hostnossl", HBA_PLAIN}, {NULL, 0}}};
+	{"local", HBA_LOCAL}, {"host", HBA_PLAIN | HBA_TLS}, {"hostssl", HBA_TLS}, {"hostnossl", HBA_PLAIN},
+	{"hostgssenc", 0}, {"hostnogssenc", HBA_PLAIN | HBA_TLS}, {NULL, 0}}};
 static const struct value_kind methods = {.form = FORM_WORD, .words = (const struct value_word[]){
 	{"trust", AUTH_TYPE_TRUST}, {"reject", AUTH_TYPE_REJECT}, {"md5", AUTH_TYPE_MD5}, {"password", AUTH_TYPE_PLAIN},
 	{"scram-sha-256", AUTH_TYPE_SCRAM}, {"peer", AUTH_TYPE_PEER}, {"cert", AUTH_TYPE_CERT},
-	{"ldap", AUTH_TYPE_LDAP}, {"pam", AUTH_TYPE_PAM}, {NULL, 0}}};
+	{"ldap", AUTH_TYPE_LDAP}, {"pam", AUTH_TYPE_PAM}, {"ident", METHOD_IDENT}, {"gss", METHOD_UNSUPPORTED},
+	{"sspi", METHOD_UNSUPPORTED}, {"radius", METHOD_UNSUPPORTED}, {"bsd", METHOD_UNSUPPORTED},
+	{"oauth", METHOD_UNSUPPORTED}, {NULL, 0}}};
 /* clang-format on */
 
-struct token {
-	char *text;
-	bool quoted; /* so it is not a keyword */
-	bool comma;  /* a comma follows */
+enum column { COLUMN_DATABASE, COLUMN_USER, COLUMN_SYSTEM_USER };
+
+struct builder {
+	struct hba *hba;
+	struct hba_entry **next_entry;
+	struct hba_mapping **next_mapping;
+	const char *path; /* the latest that a rule was given */
 };
 
-struct line_reader {
-	struct draft *draft;
-	const char *path;
-	char *cursor;
-};
+static const char refuses[] = "logins that reach this rule and might match it are refused";
+static const char passed_over[] = "this line lets nobody in";
 
-static bool at_end(struct line_reader *reader)
+static const struct hba_token *take_word(struct hba_line *line, const char *what, const struct value_kind *kind,
+                                         int64_t *value)
 {
-	reader->cursor = skip_blanks(reader->cursor);
-	return !*reader->cursor || *reader->cursor == '#';
-}
-
-/* Quotes may enclose any part of a token, and a doubled quote inside them stands for one. */
-static bool take_token(struct line_reader *reader, const char *what, struct token *token)
-{
-	bool missing = at_end(reader) || *reader->cursor == ',';
-	char *in = reader->cursor;
-	char *out = in;
-	bool inside = false;
-
-	*token = (struct token){.text = in, .quoted = *in == '"'};
-	if (missing)
-		return error_set(reader->draft->error, "the %s is missing", what);
-	for (; *in && (inside || !strchr(BLANKS ",#", *in)); in++) {
-		if (*in != '"')
-			*out++ = *in;
-		else if (inside && in[1] == '"')
-			*out++ = *in++;
-		else
-			inside = !inside;
-	}
-	if (inside)
-		return error_set(reader->draft->error, "the %s has no closing quote", what);
-	char *after = skip_blanks(in);
-	token->comma = *after == ',';
-	if (*after == '#')
-		*after = '\0';
-	reader->cursor = after + token->comma;
-	*out = '\0';
-	return true;
-}
-
-static bool take_single(struct line_reader *reader, const char *what, struct token *token)
-{
-	return take_token(reader, what, token) &&
-	       (!token->comma || error_set(reader->draft->error, "the %s cannot be a list", what));
-}
-
-static bool take_word(struct line_reader *reader, const char *what, const struct value_kind *kind, int64_t *value)
-{
-	struct token token;
+	const struct hba_token *token = hba_take_single(line, what);
 	char key[32];
 
 	snprintf(key, sizeof(key), "the %s", what);
-	return take_single(reader, what, &token) && value_parse(kind, key, token.text, value, reader->draft->error);
+	return token && value_parse(kind, key, token->text, value, line->draft->error) ? token : NULL;
 }
 
-/* Keywords are lower case only, as in PostgreSQL: a role may be called ALL. */
-static bool is_keyword(const struct token *token, const char *keyword)
+/* A slash starts a regular expression even in quotes, which are the only way to give one a comma. */
+static enum hba_name_kind kind_of(const struct hba_token *token, enum column column)
 {
-	return !token->quoted && strcmp(token->text, keyword) == 0;
+	if (*token->text == '/')
+		return HBA_NAME_REGEX;
+	if (column != COLUMN_SYSTEM_USER && hba_is_keyword(token, "all"))
+		return HBA_NAME_ALL;
+	if (column == COLUMN_USER && !token->quoted && *token->text == '+')
+		return HBA_NAME_MEMBERSHIP;
+	if (column != COLUMN_DATABASE)
+		return HBA_NAME_EXACT;
+	if (hba_is_keyword(token, "samerole") || hba_is_keyword(token, "samegroup"))
+		return HBA_NAME_MEMBERSHIP;
+	if (hba_is_keyword(token, "sameuser"))
+		return HBA_NAME_SAME_AS_USER;
+	return hba_is_keyword(token, "replication") ? HBA_NAME_REPLICATION : HBA_NAME_EXACT;
 }
 
-static bool keep(struct draft *draft, const char *text, const char **copy)
+static bool read_name(struct hba_line *line, const struct hba_token *token, enum column column, struct hba_name *name)
 {
-	*copy = arena_copy(draft->store->access, text);
-	return *copy || draft_out_of_memory(draft);
-}
+	struct draft *draft = line->draft;
 
-static bool check_plain_name(struct draft *draft, const struct token *token)
-{
-	if (token->quoted || (*token->text != '+' && *token->text != '/'))
-		return true;
-	return error_set(draft->error, "\"%.100s\": %s are not supported", token->text,
-	                 *token->text == '+' ? "groups" : "regular expressions");
-}
-
-struct column {
-	struct hba_names *names;
-	bool of_databases;
-	int depth;
-};
-
-static file_line_handler read_name_line;
-
-static bool read_name_file(struct line_reader *reader, struct column *column, const char *name)
-{
-	const char *slash = *name == '/' ? NULL : strrchr(reader->path, '/');
-	int directory = slash ? (int)(slash + 1 - reader->path) : 0;
-	char path[PATH_MAX];
-
-	if (snprintf(path, sizeof(path), "%.*s%s", directory, reader->path, name) >= (int)sizeof(path))
-		return error_set(reader->draft->error, "the name of an @file is too long");
-	if (column->depth == NAME_FILE_DEPTH_MAX)
-		return error_set(reader->draft->error, "@files are nested more than %d deep", NAME_FILE_DEPTH_MAX);
-	column->depth++;
-	bool ok = file_each_line(reader->draft, path, read_name_line, column);
-	column->depth--;
-	return ok;
-}
-
-static bool add_plain_name(struct draft *draft, struct hba_names *names, const struct token *token)
-{
-	struct hba_name *item = arena_alloc(draft->store->access, sizeof(*item));
-
-	if (!item)
-		return draft_out_of_memory(draft);
-	item->next = names->names;
-	names->names = item;
-	return check_plain_name(draft, token) && keep(draft, token->text, &item->name);
-}
-
-static bool add_name(struct line_reader *reader, struct column *column, const struct token *token)
-{
-	if (is_keyword(token, "all"))
-		column->names->all = true;
-	else if (column->of_databases && is_keyword(token, "sameuser"))
-		column->names->sameuser = true;
-	else if (column->of_databases && is_keyword(token, "replication"))
-		column->names->replication = true;
-	else if (column->of_databases && (is_keyword(token, "samerole") || is_keyword(token, "samegroup")))
-		return error_set(reader->draft->error, "%s is not supported", token->text);
-	else if (!token->quoted && *token->text == '@')
-		return read_name_file(reader, column, token->text + 1);
-	else
-		return add_plain_name(reader->draft, column->names, token);
-	return true;
-}
-
-static bool read_name_line(struct draft *draft, const struct file_line *line, void *context)
-{
-	struct line_reader reader = {draft, line->path, line->text};
-	struct token token;
-
-	while (!at_end(&reader)) {
-		if (!take_token(&reader, "name", &token) || !add_name(&reader, context, &token))
+	name->kind = kind_of(token, column);
+	if (name->kind == HBA_NAME_REGEX) {
+		name->regex = hba_regex_compile(draft->store->access, token->text + 1, draft->error);
+		if (!name->regex && token + 1 < line->end && token[1].field == token->field && !token->quoted)
+			return draft_fail_in(draft, "a comma ends a regular expression that is not in double quotes");
+		if (!name->regex)
 			return false;
+	}
+	return hba_keep(line, token->text, &name->text);
+}
+
+static void warn_if_unjudgeable(const struct hba_line *line, const struct hba_name *name, bool capturing,
+                                const char *outcome)
+{
+	const char *obstacle = name->regex ? hba_regex_obstacle(name->regex, capturing) : NULL;
+
+	if (name->kind == HBA_NAME_MEMBERSHIP)
+		obstacle = "membership of a role";
+	if (obstacle)
+		log_warning("%s:%u: \"%s\": %s is not supported; %s", line->path, line->number, name->text, obstacle,
+		            outcome);
+}
+
+static bool read_names(struct hba_line *line, enum column column, struct hba_name **names)
+{
+	const struct hba_token *token;
+
+	if (!hba_take_list(line, column == COLUMN_DATABASE ? "database" : "user", &token))
+		return false;
+	for (; token < line->next; token++, names = &(*names)->next) {
+		*names = arena_alloc(line->draft->store->access, sizeof(**names));
+		if (!*names)
+			return draft_out_of_memory(line->draft);
+		if (!read_name(line, token, column, *names))
+			return false;
+		warn_if_unjudgeable(line, *names, false, refuses);
 	}
 	return true;
 }
 
-static bool read_hba_column(struct line_reader *reader, struct hba_names *names, bool of_databases)
+static bool read_mask(struct hba_line *line, struct network *network)
 {
-	struct column column = {names, of_databases, 0};
-	struct token token;
+	const struct hba_token *token = hba_take_single(line, "mask");
 
-	do {
-		if (!take_token(reader, of_databases ? "database" : "user", &token) ||
-		    !add_name(reader, &column, &token))
-			return false;
-	} while (token.comma);
+	return token && (network_parse_mask(network, token->text) ||
+	                 error_set(line->draft->error, "invalid mask \"%.100s\": an address needs /bits or a mask after it",
+	                           token->text));
+}
+
+static bool read_address(struct hba_line *line, struct hba_entry *entry)
+{
+	const struct hba_token *token = hba_take_single(line, "address");
+
+	if (!token)
+		return false;
+	if (hba_is_keyword(token, "all")) {
+		entry->address = HBA_ADDRESS_ALL;
+	} else if (hba_is_keyword(token, "samehost")) {
+		entry->address = HBA_ADDRESS_SAME_HOST;
+	} else if (hba_is_keyword(token, "samenet")) {
+		entry->address = HBA_ADDRESS_SAME_NET;
+	} else if (network_parse_loosely(&entry->network, token->text)) {
+		entry->address = HBA_ADDRESS_NETWORK;
+		return strchr(token->text, '/') || read_mask(line, &entry->network);
+	} else if (strchr(token->text, '/')) {
+		return error_set(line->draft->error, "invalid address \"%.100s\": expected a network such as 10.0.0.0/8",
+		                 token->text);
+	} else {
+		entry->address = HBA_ADDRESS_NAME;
+		return hba_keep(line, token->text, &entry->host_name);
+	}
 	return true;
 }
 
-static bool read_address(struct line_reader *reader, struct hba_entry *entry)
+static bool has_map(const struct hba *hba, const char *name)
 {
-	struct token token;
+	const struct hba_mapping *mapping = hba->mappings;
 
-	entry->any_address = entry->transports == HBA_LOCAL;
-	if (entry->any_address)
-		return true;
-	if (!take_single(reader, "address", &token))
-		return false;
-	entry->any_address = is_keyword(&token, "all");
-	if (entry->any_address)
-		return true;
-	if (!network_parse(&entry->network, token.text))
-		return error_set(
-			reader->draft->error,
-			"invalid address \"%.100s\": expected all, a network such as 10.0.0.0/8, or an address "
-			"and a mask; host names, samehost and samenet are not supported",
-			token.text);
-	if (strchr(token.text, '/'))
-		return true;
-	return take_single(reader, "mask", &token) &&
-	       (network_parse_mask(&entry->network, token.text) ||
-	        error_set(reader->draft->error, "invalid mask \"%.100s\": an address needs /bits or a mask after it",
-	                  token.text));
+	while (mapping && strcmp(mapping->map, name) != 0)
+		mapping = mapping->next;
+	return mapping != NULL;
 }
 
-static bool read_ldap_options(struct line_reader *reader, struct hba_rule *rule)
-{
-	const struct config_source *source = &reader->draft->store->source;
-	bool inside = false;
-	char *end = reader->cursor;
-
-	for (; *end && (inside || *end != '#'); end++)
-		inside ^= *end == '"';
-	*end = '\0';
-	return keep(reader->draft, trim_blanks(reader->cursor), &rule->options) &&
-	       (!source->check_ldap || source->check_ldap(rule->options, reader->draft->error));
-}
-
-static bool read_map_option(struct line_reader *reader, const struct hba *hba, struct hba_rule *rule)
-{
-	struct token token;
-
-	if (!take_single(reader, "option", &token))
-		return false;
-	char *value = token.text;
-	const char *name = strsep(&value, "=");
-	if (!value || strcasecmp(name, "map") != 0 ||
-	    (rule->method != AUTH_TYPE_PEER && rule->method != AUTH_TYPE_CERT))
-		return error_set(reader->draft->error, "option \"%.100s\" is not supported with %s", name,
-		                 auth_type_name(rule->method));
-	for (const struct hba_mapping *mapping = hba->mappings; mapping; mapping = mapping->next) {
-		if (strcmp(mapping->map, value) == 0) {
-			rule->map = mapping->map;
-			return true;
-		}
-	}
-	return error_set(reader->draft->error, "map \"%.100s\" is not in auth_ident_file", value);
-}
-
-static bool read_method(struct line_reader *reader, const struct hba *hba, struct hba_rule *rule)
+static bool read_method(struct hba_line *line, const struct hba *hba, struct hba_entry *entry)
 {
 	int64_t method;
+	const struct hba_token *token = take_word(line, "method", &methods, &method);
+	char reason[160];
 
-	if (!take_word(reader, "method", &methods, &method))
+	if (!token)
 		return false;
-	rule->method = (enum auth_type)method;
-	if (rule->method == AUTH_TYPE_LDAP)
-		return read_ldap_options(reader, rule);
-	while (!at_end(reader)) {
-		if (!read_map_option(reader, hba, rule))
-			return false;
+	if (method == METHOD_IDENT && entry->transports == HBA_LOCAL)
+		method = AUTH_TYPE_PEER;
+	if (method < 0) {
+		entry->rule.method = AUTH_TYPE_REJECT;
+		snprintf(reason, sizeof(reason), "the method %s is not supported", token->text);
+		return hba_keep(line, reason, &entry->unsupported);
 	}
-	return true;
+	entry->rule.method = (enum auth_type)method;
+	if (!hba_read_options(line, entry))
+		return false;
+	if (!entry->rule.map || has_map(hba, entry->rule.map))
+		return true;
+	snprintf(reason, sizeof(reason), "map \"%.100s\" is not in auth_ident_file", entry->rule.map);
+	return hba_keep(line, reason, &entry->unsupported);
 }
 
-struct rule_list {
-	struct hba *hba;
-	struct hba_entry **end;
-};
-
-static bool read_rule(struct draft *draft, const struct file_line *line, void *context)
+static bool read_rule(struct hba_line *line, void *context)
 {
-	struct line_reader reader = {draft, line->path, line->text};
-	struct hba_entry *entry = arena_alloc(draft->store->access, sizeof(*entry));
-	struct rule_list *list = context;
+	struct builder *builder = context;
+	struct hba_entry *entry = arena_alloc(line->draft->store->access, sizeof(*entry));
 	int64_t transport;
 
 	if (!entry)
-		return draft_out_of_memory(draft);
-	if (!take_word(&reader, "connection type", &transports, &transport))
+		return draft_out_of_memory(line->draft);
+	if (!take_word(line, "connection type", &transports, &transport) ||
+	    (strcmp(builder->path, line->path) != 0 && !hba_keep(line, line->path, &builder->path)))
 		return false;
 	entry->transports = (unsigned)transport;
+	entry->rule.path = builder->path;
 	entry->rule.line = line->number;
-	*list->end = entry;
-	list->end = &entry->next;
-	return read_hba_column(&reader, &entry->databases, true) && read_hba_column(&reader, &entry->users, false) &&
-	       read_address(&reader, entry) && read_method(&reader, list->hba, &entry->rule);
+	*builder->next_entry = entry;
+	builder->next_entry = &entry->next;
+	if (!read_names(line, COLUMN_DATABASE, &entry->databases) || !read_names(line, COLUMN_USER, &entry->users) ||
+	    (transport != HBA_LOCAL && !read_address(line, entry)) || !read_method(line, builder->hba, entry))
+		return false;
+	if (!transport)
+		log_warning("%s:%u: hostgssenc matches no login, since GSS encryption is declined", line->path,
+		            line->number);
+	else if (entry->unsupported)
+		log_warning("%s:%u: %s; %s", line->path, line->number, entry->unsupported, refuses);
+	else if (entry->rule.certificate && !*line->draft->config->settings.client_tls_ca_file)
+		log_warning("%s:%u: clientcert needs client_tls_ca_file; %s", line->path, line->number, refuses);
+	return true;
 }
 
-static bool read_mapping(struct draft *draft, const struct file_line *line, void *context)
+static bool read_mapping(struct hba_line *line, void *context)
 {
-	struct line_reader reader = {draft, line->path, line->text};
-	struct hba_mapping *mapping = arena_alloc(draft->store->access, sizeof(*mapping));
-	struct hba *hba = context;
-	struct token map, identity, user;
+	struct builder *builder = context;
+	struct hba_mapping *mapping = arena_alloc(line->draft->store->access, sizeof(*mapping));
+	const struct hba_token *map = hba_take_single(line, "map name");
+	const struct hba_token *identity = map ? hba_take_single(line, "system user") : NULL;
+	const struct hba_token *user = identity ? hba_take_single(line, "database user") : NULL;
 
 	if (!mapping)
-		return draft_out_of_memory(draft);
-	if (!take_single(&reader, "map name", &map) || !take_single(&reader, "system user", &identity) ||
-	    !take_single(&reader, "database user", &user) || !check_plain_name(draft, &identity) ||
-	    !check_plain_name(draft, &user))
+		return draft_out_of_memory(line->draft);
+	if (!user || !hba_keep(line, map->text, &mapping->map) ||
+	    !read_name(line, identity, COLUMN_SYSTEM_USER, &mapping->identity) ||
+	    !read_name(line, user, COLUMN_USER, &mapping->user))
 		return false;
-	if (!at_end(&reader))
-		return error_set(draft->error, "unexpected text after the database user");
-	mapping->next = hba->mappings;
-	hba->mappings = mapping;
-	return keep(draft, map.text, &mapping->map) && keep(draft, identity.text, &mapping->identity) &&
-	       (is_keyword(&user, "all") || keep(draft, user.text, &mapping->user));
+	if (line->next < line->end)
+		return error_set(line->draft->error, "unexpected text after the database user");
+	if (mapping->identity.regex && mapping->user.kind == HBA_NAME_EXACT)
+		mapping->placeholder = strstr(mapping->user.text, "\\1");
+	warn_if_unjudgeable(line, &mapping->identity, mapping->placeholder,
+	                    mapping->placeholder ? "this line and the rest of its map let nobody in" : passed_over);
+	warn_if_unjudgeable(line, &mapping->user, false, passed_over);
+	*builder->next_mapping = mapping;
+	builder->next_mapping = &mapping->next;
+	return true;
 }
 
 bool hba_read(struct draft *draft, const char *hba_path, const char *ident_path)
@@ -305,6 +235,8 @@ bool hba_read(struct draft *draft, const char *hba_path, const char *ident_path)
 	if (!hba)
 		return draft_out_of_memory(draft);
 	draft->config->hba = hba;
-	return (!*ident_path || file_each_line(draft, ident_path, read_mapping, hba)) &&
-	       file_each_line(draft, hba_path, read_rule, &(struct rule_list){hba, &hba->entries});
+
+	struct builder builder = {hba, &hba->entries, &hba->mappings, ""};
+	return (!*ident_path || hba_each_line(draft, ident_path, read_mapping, &builder)) &&
+	       hba_each_line(draft, hba_path, read_rule, &builder);
 }

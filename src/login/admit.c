@@ -87,3 +87,11 @@ void login_admit(struct login *login)
 	else
 		enter(login, entry ? entry->user : CONSOLE_DATABASE);
 }
+
+void login_notify(struct client *client)
+{
+	const char *text = worker_settings()->login_notify_message;
+
+	if (*text)
+		build_error(client_output(client), "NOTICE", "00000", text);
+}

@@ -1,7 +1,6 @@
 /* The parts of a login that are slow or may block. A check has its own copy of all that its job thread reads, so the
  * login may end at any time. */
 #include "auth/external.h"
-#include "config/hba.h"
 #include "login/state.h"
 #include "net/jobs.h"
 
@@ -17,8 +16,9 @@ struct check {
 	bool (*run)(struct check *check);                         /* on the job thread */
 	void (*resume)(struct login *login, struct check *check); /* on the worker, if the login still waits */
 	struct login *_Atomic login;                              /* NULL once abandoned */
-	const struct config *config;                              /* held, for `ldap_options` */
-	const char *ldap_options;
+	const struct config *config;                              /* held, for `rule` */
+	const struct hba_rule *rule;
+	struct hba_host host;
 	struct address address;
 	char user[LOGIN_NAME_SIZE];
 	struct scram_credential scram;
@@ -73,9 +73,8 @@ static void submit(struct login *login, enum job_lane lane, const char *password
 	check->resume = resume;
 	check->login = login;
 	check->config = config_hold(login->config);
-	check->ldap_options = login->rule && login->rule->options && *login->rule->options
-	                              ? login->rule->options
-	                              : login->config->settings.auth_ldap_options;
+	check->rule = login->rule;
+	check->host = login->host;
 	check->address = login->client->address;
 	check->scram = login->proven.scram;
 	memcpy(check->user, login->user, sizeof(check->user));
@@ -136,15 +135,19 @@ static bool ask_pam(struct check *check)
 {
 	char text[ADDRESS_TEXT];
 	const char *host = address_is_unix(&check->address) ? NULL : address_host(&check->address, text);
+	const char *service = check->rule && check->rule->pam_service ? check->rule->pam_service : "pgbouncer";
 
-	return auth_pam_check(check->user, check->password, host, &check->error);
+	return auth_pam_check(service, check->user, check->password, host, &check->error);
 }
 
 static bool ask_ldap(struct check *check)
 {
 	usec_t limit = check->config->settings.client_login_timeout;
+	const char *options = check->rule && check->rule->options && *check->rule->options
+	                              ? check->rule->options
+	                              : check->config->settings.auth_ldap_options;
 
-	return auth_ldap_check(check->ldap_options, check->user, check->password,
+	return auth_ldap_check(options, check->user, check->password,
 	                       limit && limit < LDAP_TIMEOUT ? limit : LDAP_TIMEOUT, &check->error);
 }
 
@@ -176,10 +179,27 @@ static bool name_peer(struct check *check)
 
 static void peer_named(struct login *login, struct check *check)
 {
-	login_judge_identity(login, check->ok ? check->user : NULL);
+	login_judge_system_user(login, check->ok ? check->user : NULL);
 }
 
 void check_peer(struct login *login)
 {
 	submit(login, JOB_BLOCKING, "", name_peer, peer_named);
+}
+
+static bool learn_host(struct check *check)
+{
+	hba_host_learn(&check->host, &check->address.any);
+	return true;
+}
+
+static void host_learnt(struct login *login, struct check *check)
+{
+	login->host = check->host;
+	login_choose_method(login);
+}
+
+void check_host(struct login *login)
+{
+	submit(login, JOB_BLOCKING, "", learn_host, host_learnt);
 }

@@ -1,12 +1,11 @@
 /* Chooses how a client must prove who it is, and finds the secret to judge it by. */
-#include "config/hba.h"
 #include "login/state.h"
 #include "net/tls.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-enum { SECRETS_SAMPLED = 15, CERTIFICATE_NAME_SIZE = 256 };
+enum { SECRETS_SAMPLED = 15, CERTIFICATE_NAME_SIZE = 1024 };
 
 /* The kind of the first secret that auth_query returned. It never changes, so probing cannot steer it. */
 static _Atomic enum secret_kind queried_kind;
@@ -52,48 +51,78 @@ bool login_mimics_scram(const struct login *login)
 	return lead > 0;
 }
 
-void login_judge_identity(struct login *login, const char *identity)
+/* `identity` is NULL if the client has none. Sets the cause if it returns false. */
+static bool identity_fits(const struct login *login, const char *identity, struct error *cause)
+{
+	if (!identity)
+		return error_set(cause, login->method == AUTH_TYPE_PEER
+		                                ? "the client has no system user name"
+		                                : "no verified client certificate with a usable name");
+	return hba_allows_identity(login->config->hba, login->rule, identity, login->user) ||
+	       error_set(cause, "\"%s\" may not log in as \"%s\"", identity, login->user);
+}
+
+void login_judge_system_user(struct login *login, const char *name)
 {
 	struct error cause;
 
-	if (!identity) {
-		login_deny(login, login->method == AUTH_TYPE_CERT ? "no verified client certificate with a common name"
-		                                                  : "the client has no system user name");
-	} else if (login->rule ? hba_allows_identity(login->config->hba, login->rule, identity, login->user)
-	                       : !strcmp(identity, login->user)) {
+	if (identity_fits(login, name, &cause))
 		login_admit(login);
-	} else {
-		error_set(&cause, "\"%s\" may not log in as \"%s\"", identity, login->user);
+	else
 		login_deny(login, cause.text);
-	}
+}
+
+static bool certificate_fits(const struct login *login, enum hba_certificate demand, struct error *cause)
+{
+	const SSL *ssl = login->client->conn.ssl;
+	char name[CERTIFICATE_NAME_SIZE];
+
+	if (demand == HBA_CERTIFICATE_TRUSTED)
+		return tls_peer_verified(ssl) || error_set(cause, "no verified client certificate");
+
+	bool named = login->rule && login->rule->by_distinguished_name ? tls_peer_subject(ssl, name, sizeof(name))
+	                                                               : tls_peer_name(ssl, name, sizeof(name));
+	return identity_fits(login, named ? name : NULL, cause);
+}
+
+/* Ends the login if the certificate falls short. */
+static bool require_certificate(struct login *login, enum hba_certificate demand)
+{
+	struct error cause;
+
+	if (demand == HBA_CERTIFICATE_IGNORED || certificate_fits(login, demand, &cause))
+		return true;
+	login->method = AUTH_TYPE_CERT;
+	login_deny(login, cause.text);
+	return false;
 }
 
 static void apply_method(struct login *login)
 {
-	const struct client *client = login->client;
-	char name[CERTIFICATE_NAME_SIZE];
+	struct client *client = login->client;
 	bool by_password =
 		login->method != AUTH_TYPE_TRUST && login->method != AUTH_TYPE_CERT && login->method != AUTH_TYPE_PEER;
 
 	if (!login->known)
 		client_log(client, LEVEL_LOG, "no such user: %s", login->user);
-	if (by_password)
+	if (by_password) {
 		login_ask_password(login);
-	else if (!login->known)
-		login_refuse(login, "%s", login->queried ? "no such user" : denial(login));
-	else if (login->method == AUTH_TYPE_TRUST)
-		login_admit(login);
-	else if (login->method == AUTH_TYPE_CERT)
-		login_judge_identity(
-			login, client->conn.ssl && tls_peer_name(client->conn.ssl, name, sizeof(name)) ? name : NULL);
-	else if (address_is_unix(&client->address))
+	} else if (!login->known) {
+		/* Under trust, PostgreSQL itself would answer that the role does not exist, with this SQLSTATE. */
+		client_fatal(client, login->method == AUTH_TYPE_TRUST ? "28000" : NULL, "%s",
+		             login->queried ? "no such user" : denial(login));
+	} else if (login->method != AUTH_TYPE_PEER) {
+		if (login->method == AUTH_TYPE_TRUST || require_certificate(login, HBA_CERTIFICATE_NAMES_USER))
+			login_admit(login);
+	} else if (address_is_unix(&client->address)) {
 		check_peer(login);
-	else
+	} else {
 		login_deny(login, "peer authentication needs a Unix socket");
+	}
 }
 
-/* Sets the method and the rule, or ends the login. */
-static bool choose_method(struct login *login)
+/* Sets the rule and the method. False if the login has ended, or waits for check_host. */
+static bool match_rule(struct login *login)
 {
 	const struct client *client = login->client;
 	const struct hba_login subject = {
@@ -102,19 +131,26 @@ static bool choose_method(struct login *login)
 		.physical_replication = client->replication == REPLICATION_PHYSICAL,
 		.database = login->database,
 		.user = login->user,
+		.host = &login->host,
 	};
+	struct hba_verdict verdict = hba_match(login->config->hba, &subject);
+	const struct hba_rule *rule = verdict.rule;
 
-	login->method = login->config->settings.auth_type;
-	if (login->method != AUTH_TYPE_HBA)
-		return true;
-	login->rule = hba_match(login->config->hba, &subject);
-	if (!login->rule) {
+	if (verdict.question) {
+		login->host.question = verdict.question;
+		check_host(login);
+		return false;
+	}
+	if (!rule) {
 		login_refuse(login, "no authentication method is found");
 		return false;
 	}
-	login->method = login->rule->method;
+	if (verdict.doubt)
+		client_log(client, LEVEL_ERROR, "%s:%u: %s", rule->path, rule->line, verdict.doubt);
+	login->rule = rule;
+	login->method = verdict.doubt ? AUTH_TYPE_REJECT : rule->method;
 	if (login->method != AUTH_TYPE_REJECT)
-		return true;
+		return require_certificate(login, rule->certificate);
 	login_deny(login, NULL);
 	return false;
 }
@@ -122,17 +158,19 @@ static bool choose_method(struct login *login)
 void login_user_found(struct login *login, const char *name, const char *secret)
 {
 	enum secret_kind none = SECRET_NONE;
+	bool renamed = name && strcmp(name, login->user) != 0;
 
 	login->queried = true;
 	login->known = name != NULL;
 	if (queried_kind == SECRET_NONE)
 		atomic_compare_exchange_strong(&queried_kind, &none, secret_kind(secret));
-	if (name && strcmp(name, login->user) != 0) {
+	if (renamed)
 		memcpy(login->user, name, strlen(name) + 1);
-		if (!choose_method(login))
-			return;
-	}
-	if (login_set_secret(login, secret))
+	if (!login_set_secret(login, secret))
+		return;
+	if (renamed)
+		login_choose_method(login);
+	else
 		apply_method(login);
 }
 
@@ -179,19 +217,14 @@ static bool is_own_user(const struct login *login)
 	       client->address.local.uid == getuid();
 }
 
-void login_authenticate(struct login *login)
+void login_choose_method(struct login *login)
 {
-	login->entry = config_find_database(login->config, login->database);
-	if (is_own_user(login)) {
-		if (login->config->settings.log_connections)
-			client_log(login->client, LEVEL_LOG, "pgbouncer access from unix socket");
-		login->client->is_admin = true;
-		login_admit(login);
+	login->method = login->config->settings.auth_type;
+	if (login->method == AUTH_TYPE_HBA && !match_rule(login))
 		return;
-	}
-	if (!choose_method(login))
-		return;
-	if (login->method == AUTH_TYPE_ANY)
+	if (login->queried)
+		apply_method(login);
+	else if (login->method == AUTH_TYPE_ANY)
 		admit_anyone(login);
 	else if (login->method != AUTH_TYPE_PAM && login->method != AUTH_TYPE_LDAP)
 		find_user(login);
@@ -200,4 +233,17 @@ void login_authenticate(struct login *login)
 		                    login->method == AUTH_TYPE_PAM ? "PAM" : "LDAP");
 	else
 		login_ask_password(login);
+}
+
+void login_authenticate(struct login *login)
+{
+	login->entry = config_find_database(login->config, login->database);
+	if (!is_own_user(login)) {
+		login_choose_method(login);
+		return;
+	}
+	if (login->config->settings.log_connections)
+		client_log(login->client, LEVEL_LOG, "pgbouncer access from unix socket");
+	login->client->is_admin = true;
+	login_admit(login);
 }

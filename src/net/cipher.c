@@ -18,14 +18,16 @@ static BIO_METHOD *method;
 static int bio_read(BIO *bio, char *room, int size)
 {
 	struct cipher *cipher = BIO_get_data(bio);
-	size_t early = buf_len(&cipher->early);
+	size_t waiting = buf_len(&cipher->received);
 	ssize_t len = -1;
 
 	BIO_clear_retry_flags(bio);
-	if (early) {
-		len = (ssize_t)(early < (size_t)size ? early : (size_t)size);
-		memcpy(room, buf_bytes(&cipher->early), (size_t)len);
-		buf_consume(&cipher->early, (size_t)len);
+	if (waiting) {
+		len = (ssize_t)(waiting < (size_t)size ? waiting : (size_t)size);
+		memcpy(room, buf_bytes(&cipher->received), (size_t)len);
+		buf_consume(&cipher->received, (size_t)len);
+		if (!buf_len(&cipher->received))
+			buf_free(&cipher->received);
 		return (int)len;
 	}
 	errno = EAGAIN;
@@ -43,8 +45,8 @@ static int bio_write(BIO *bio, const char *bytes, int len)
 {
 	struct cipher *cipher = BIO_get_data(bio);
 
-	buf_add(&cipher->sealed, bytes, (size_t)len);
-	return cipher->sealed.failed ? -1 : len;
+	buf_add(cipher->output, bytes, (size_t)len);
+	return cipher->output->failed ? -1 : len;
 }
 
 static long bio_control(BIO *bio, int command, long number, void *pointer)
@@ -77,6 +79,7 @@ struct cipher *cipher_new(SSL *ssl, int fd)
 		return NULL;
 	}
 	cipher->ssl = ssl;
+	cipher->output = &cipher->sealed;
 	cipher->fd = fd;
 	BIO_set_data(bio, cipher);
 	SSL_set_bio(ssl, bio, bio);
@@ -87,7 +90,7 @@ void cipher_free(struct cipher *cipher)
 {
 	SSL_free(cipher->ssl);
 	buf_free(&cipher->sealed);
-	buf_free(&cipher->early);
+	buf_free(&cipher->received);
 	free(cipher);
 }
 
@@ -110,12 +113,14 @@ static enum cipher_result explain(struct cipher *cipher, int returned, struct er
 	return CIPHER_FAILED;
 }
 
-enum cipher_result cipher_handshake(struct cipher *cipher, struct error *error)
+enum cipher_result cipher_handshake(struct cipher *cipher, struct buf *output, struct error *error)
 {
 	clear_errors();
-	cipher->may_read = true;
+	cipher->may_read = false;
+	cipher->output = output;
 
 	int returned = SSL_do_handshake(cipher->ssl);
+	cipher->output = &cipher->sealed;
 	if (returned != 1)
 		return explain(cipher, returned, error);
 	/* Under an anonymous cipher there is no certificate, and OpenSSL verifies nothing. */
@@ -124,12 +129,12 @@ enum cipher_result cipher_handshake(struct cipher *cipher, struct error *error)
 		error_set(error, "certificate verify failed: the server sent no certificate");
 		return CIPHER_FAILED;
 	}
-	if (buf_len(&cipher->early)) {
-		error_set(error, "data was sent before the TLS handshake");
-		return CIPHER_FAILED;
-	}
-	buf_free(&cipher->early);
 	return CIPHER_OK;
+}
+
+bool cipher_has_input(const struct cipher *cipher)
+{
+	return buf_len(&cipher->received) || SSL_has_pending(cipher->ssl);
 }
 
 enum cipher_result cipher_read(struct cipher *cipher, uint8_t *room, size_t size, size_t *len, struct error *error)

@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <event2/event.h>
-#include <openssl/ssl.h>
 #include <unistd.h>
 
-#include "net/cipher.h"
+#include "net/handshake.h"
 #include "net/socket.h"
 
 /* Unconsumed input up to this size is copied in front of the next read. */
@@ -18,15 +17,16 @@ static void on_writable(evutil_socket_t fd, short what, void *arg);
 
 static bool update_watch(struct conn *conn)
 {
-	bool wanted = conn->fd >= 0 && !conn->paused && !conn->ended && !conn->connecting;
+	bool stepping = conn->cipher && conn->cipher->step;
+	bool wanted = conn->fd >= 0 && !conn->paused && !conn->ended && !conn->connecting && !stepping;
 
 	if (wanted == conn->watching)
 		return true;
 	if (wanted ? event_add(&conn->readable, NULL) : event_del(&conn->readable))
 		return false;
 	conn->watching = wanted;
-	/* A pause or a move right after the handshake calls off the read that was to follow it. */
-	if (wanted && conn->ssl && SSL_has_pending(conn->ssl))
+	/* The handshake's last read may have taken application data with it, which the socket will not announce. */
+	if (wanted && conn->cipher && !conn->handshaking && cipher_has_input(conn->cipher))
 		event_active(&conn->readable, EV_READ, 0);
 	return true;
 }
@@ -154,21 +154,26 @@ static void read_input(struct conn *conn)
 		report_closed(conn, result == CIPHER_EOF ? NULL : error.text);
 }
 
-static void shake_hands(struct conn *conn)
+static void on_handshake_step(void *owner, enum cipher_result result, const char *error)
 {
-	struct error error;
-	enum cipher_result result = cipher_handshake(conn->cipher, &error);
+	struct conn *conn = owner;
 
 	conn_output(conn);
-	if (result >= CIPHER_EOF) {
-		report_closed(conn, result == CIPHER_EOF ? "connection closed during the TLS handshake" : error.text);
-	} else if (result == CIPHER_OK) {
-		conn->handshaking = false;
-		/* The handshake's last read may have taken application data with it. */
-		event_active(&conn->readable, EV_READ, 0);
-		if (conn->ops->established)
-			conn->ops->established(conn);
-	}
+	conn->handshaking = result != CIPHER_OK;
+	if (result >= CIPHER_EOF)
+		report_closed(conn, result == CIPHER_EOF ? "connection closed during the TLS handshake" : error);
+	else if (!update_watch(conn))
+		report_closed(conn, no_memory);
+	else if (result == CIPHER_OK && conn->ops->established)
+		conn->ops->established(conn);
+}
+
+static void continue_handshake(struct conn *conn)
+{
+	/* The socket is not watched during a step. Watching it anew also finds input that the last step has left. */
+	event_del(&conn->readable);
+	conn->watching = false;
+	handshake_continue(conn->cipher, on_handshake_step, conn);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *arg)
@@ -178,7 +183,7 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 	(void)fd, (void)what;
 	loop_tick(this_loop);
 	if (conn->handshaking)
-		shake_hands(conn);
+		continue_handshake(conn);
 	else if (conn->watching)
 		read_input(conn);
 }
@@ -206,7 +211,7 @@ static int send_sealed(struct conn *conn)
 			conn->broken = true;
 			return EPROTO;
 		}
-		if (conn->finishing && !buf_len(&conn->out))
+		if (conn->finishing && !conn->handshaking && !buf_len(&conn->out))
 			cipher_finish(cipher);
 		result = send_buf(conn, &cipher->sealed);
 		if (!result)
@@ -394,14 +399,14 @@ void conn_start_tls(struct conn *conn, struct ssl_st *ssl)
 	if (cipher) {
 		cipher->sealed = conn->out;
 		conn->out = (struct buf){0};
-		buf_add(&cipher->early, buf_bytes(&conn->in), buf_len(&conn->in));
+		buf_add(&cipher->received, buf_bytes(&conn->in), buf_len(&conn->in));
 		conn->cipher = cipher;
 		conn->ssl = ssl;
 		conn->handshaking = true;
 		event_active(&conn->readable, EV_READ, 0);
 	}
 	buf_consume(&conn->in, buf_len(&conn->in));
-	if (!cipher || cipher->early.failed)
+	if (!cipher || cipher->received.failed)
 		conn_output(conn)->failed = true;
 }
 
@@ -423,7 +428,9 @@ void conn_close(struct conn *conn)
 		send_output(conn);
 	}
 	conn_detach(conn);
-	if (conn->cipher)
+	if (conn->cipher && conn->cipher->step)
+		handshake_abandon(conn->cipher->step);
+	else if (conn->cipher)
 		cipher_free(conn->cipher);
 	conn->cipher = NULL;
 	conn->ssl = NULL;

@@ -9,10 +9,10 @@ enum { LANE_THREADS_MAX = 8, LANE_QUEUE_MAX = 16384 };
 /* Threads start when there is more work than idle threads, and stay. */
 struct lane {
 	const char *name;
-	int thread_limit;
+	int thread_limit; /* 0: one for each loop that submits jobs, so that the lane grows with the workers */
 	pthread_cond_t wanted;
 	pthread_t threads[LANE_THREADS_MAX];
-	int thread_count, idle, queued;
+	int thread_count, idle, queued, loops;
 	struct mail *first, *last;
 };
 
@@ -20,6 +20,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool stopping;
 static struct lane lanes[JOB_LANES] = {
 	[JOB_KEYS] = {.name = "keys", .thread_limit = 2, .wanted = PTHREAD_COND_INITIALIZER},
+	[JOB_HANDSHAKES] = {.name = "handshakes", .wanted = PTHREAD_COND_INITIALIZER},
 	[JOB_BLOCKING] = {.name = "blocking", .thread_limit = LANE_THREADS_MAX, .wanted = PTHREAD_COND_INITIALIZER},
 	[JOB_SCAN] = {.name = "scan", .thread_limit = 2, .wanted = PTHREAD_COND_INITIALIZER},
 };
@@ -61,11 +62,23 @@ static void on_done(struct mail *mail)
 	job->done(job);
 }
 
+static int thread_limit_locked(struct lane *lane)
+{
+	static _Thread_local bool counted[JOB_LANES];
+
+	if (!counted[lane - lanes] && lane->loops < LANE_THREADS_MAX)
+		lane->loops++;
+	counted[lane - lanes] = true;
+	return lane->thread_limit ? lane->thread_limit : lane->loops;
+}
+
 static bool submit_locked(struct lane *lane, struct job *job)
 {
+	int thread_limit = thread_limit_locked(lane);
+
 	if (stopping || lane->queued >= LANE_QUEUE_MAX)
 		return false;
-	if (lane->queued >= lane->idle && lane->thread_count < lane->thread_limit &&
+	if (lane->queued >= lane->idle && lane->thread_count < thread_limit &&
 	    pthread_create(&lane->threads[lane->thread_count], NULL, run_lane, lane) == 0)
 		lane->thread_count++;
 	if (!lane->thread_count)
@@ -73,7 +86,6 @@ static bool submit_locked(struct lane *lane, struct job *job)
 	*(lane->first ? &lane->last->next : &lane->first) = &job->mail;
 	lane->last = &job->mail;
 	lane->queued++;
-	pthread_cond_signal(&lane->wanted);
 	return true;
 }
 
@@ -84,6 +96,7 @@ bool job_submit(enum job_lane lane, struct job *job)
 	pthread_mutex_lock(&lock);
 	bool taken = submit_locked(&lanes[lane], job);
 	pthread_mutex_unlock(&lock);
+	pthread_cond_signal(&lanes[lane].wanted);
 	return taken;
 }
 

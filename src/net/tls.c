@@ -51,26 +51,52 @@ size_t tls_end_point_hash(const SSL *ssl, uint8_t hash[TLS_HASH_MAX])
 	return len;
 }
 
+bool tls_peer_verified(const SSL *ssl)
+{
+	return ssl && SSL_get0_peer_certificate(ssl) && SSL_get_verify_mode(ssl) & SSL_VERIFY_PEER &&
+	       SSL_get_verify_result(ssl) == X509_V_OK;
+}
+
+static bool copy_name(char *name, size_t size, const void *text, long len)
+{
+	if (len <= 0 || (size_t)len >= size || memchr(text, 0, (size_t)len))
+		return false;
+	memcpy(name, text, (size_t)len);
+	name[len] = '\0';
+	return true;
+}
+
 bool tls_peer_name(const SSL *ssl, char *name, size_t size)
 {
-	X509 *cert = SSL_get0_peer_certificate(ssl);
 	unsigned char *text = NULL;
 
-	if (!cert || !(SSL_get_verify_mode(ssl) & SSL_VERIFY_PEER) || SSL_get_verify_result(ssl) != X509_V_OK)
+	if (!tls_peer_verified(ssl))
 		return false;
 
-	const X509_NAME *subject = X509_get_subject_name(cert);
+	const X509_NAME *subject = X509_get_subject_name(SSL_get0_peer_certificate(ssl));
 	int index = X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
 	if (index < 0 || X509_NAME_get_index_by_NID(subject, NID_commonName, index) >= 0)
 		return false;
 
 	int len = ASN1_STRING_to_UTF8(&text, X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, index)));
-	bool usable = len > 0 && (size_t)len < size && !memchr(text, 0, (size_t)len);
-	if (usable) {
-		memcpy(name, text, (size_t)len);
-		name[len] = '\0';
-	}
+	bool usable = copy_name(name, size, text, len);
 	OPENSSL_free(text);
+	ERR_clear_error();
+	return usable;
+}
+
+bool tls_peer_subject(const SSL *ssl, char *name, size_t size)
+{
+	BIO *printed = tls_peer_verified(ssl) ? BIO_new(BIO_s_mem()) : NULL;
+	char *text = NULL;
+	long len = 0;
+
+	if (printed &&
+	    X509_NAME_print_ex(printed, X509_get_subject_name(SSL_get0_peer_certificate(ssl)), 0, XN_FLAG_RFC2253) > 0)
+		len = BIO_get_mem_data(printed, &text);
+
+	bool usable = copy_name(name, size, text, len);
+	BIO_free(printed);
 	ERR_clear_error();
 	return usable;
 }

@@ -6,6 +6,7 @@
 #include "console/console.h"
 #include "link/input.h"
 #include "link/link.h"
+#include "login/login.h"
 #include "link/send.h"
 #include "link/server_vacancy.h"
 #include "pool/workers.h"
@@ -261,8 +262,10 @@ static bool held_up(const struct client *client)
 	if (client->waits || client->link == LINK_BATCHED)
 		return true;
 	if (atomic_load_explicit(&proxy_state.suspended, memory_order_relaxed) && !client->is_console &&
-	    !client->passing)
+	    !client->passing) {
+		client->shard->was_suspended = true; /* a shard that was made since SUSPEND has not been told */
 		return true;
+	}
 	if (server)
 		return conn_congested(&server->conn);
 	/* One that is queued only for its BEGIN is still heard. */
@@ -273,6 +276,7 @@ static bool held_up(const struct client *client)
 static void greet(struct client *client)
 {
 	session_greet(client);
+	login_notify(client);
 	if (cancel_register(client))
 		client_become_ready(client);
 	else

@@ -177,7 +177,7 @@ static void review_servers(struct shard *shard)
 
 static void review_client(struct client *client, bool resumed)
 {
-	if (resumed && buf_len(&client->conn.in))
+	if (resumed && (buf_len(&client->conn.in) || client->state == CLIENT_GREETING))
 		conn_schedule(&client->conn);
 	if (client->is_console)
 		return;

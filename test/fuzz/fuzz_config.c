@@ -55,11 +55,14 @@ static void check_same_and_drop(const struct config *config, const struct config
 static void ask(const struct config *config)
 {
 	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
-	struct hba_login login = {.address = (struct sockaddr *)&address, .database = "db", .user = "app"};
-	const struct hba_rule *rule = hba_match(config->hba, &login);
+	struct hba_host host = {.interfaces = HBA_NO_ANSWER, .naming = HBA_ANSWERED, .name = "a.test"};
+	struct hba_login login = {.address = (struct sockaddr *)&address, .database = "db", .user = "app", .host = &host};
+	struct hba_verdict verdict = hba_match(config->hba, &login);
 	struct pool_settings pool;
 
-	hba_allows_identity(config->hba, rule, "alice", "app");
+	if (verdict.question)
+		abort();
+	hba_allows_identity(config->hba, verdict.rule, "alice", "app");
 	config_expects_proxy_header(config, login.address);
 	for (const struct config_database *database = config->databases; database; database = database->hh.next) {
 		config_resolve(config, database->name, "app", &pool);

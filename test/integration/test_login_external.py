@@ -48,6 +48,16 @@ def test_pam(make_pam_pooler):
     assert pooler.value("select 1") == 1
 
 
+def test_an_hba_rule_may_name_the_pam_service(make_pam_pooler):
+    pooler = make_pam_pooler()
+    services = pooler.env["PAM_WRAPPER_SERVICE_DIR"]
+    write_file(services / "elsewhere", (services / "pgbouncer").read_text())
+    pooler.stop()  # pam_wrapper copies the services when it starts
+    use_hba(pooler.start(), "host all all all pam pamservice=elsewhere")
+    assert refusal(pooler, user="scram_user") is None
+    assert refusal(pooler, user="app") == PAM_FAILED
+
+
 def test_pam_gets_the_address_and_does_not_hold_up_the_worker(make_pam_pooler, workdir):
     gate = workdir / "gate"
     script = write_file(workdir / "wait", f"""#!/bin/sh

@@ -73,7 +73,7 @@ def test_an_empty_password_is_refused(make_pooler):
 def test_trust_needs_a_known_user(make_pooler):
     pooler = make_pooler(auth_type="trust")
     assert pooler.value("select current_user", password=None) == "app"
-    assert refusal(pooler, user="unknown") == '"trust" authentication failed'
+    assert refusal(pooler, user="unknown", sqlstate="28000") == '"trust" authentication failed'
 
 
 def test_any_needs_a_forced_user(make_pooler):

@@ -207,3 +207,33 @@ def test_scram_may_start_without_an_initial_response(db, make_pooler):
             assert empty == [m.Message("R", m.int32(11))]
             challenge, = client.exchange(m.sasl_response("n,,n=,r=abc"), until="RE")
             assert challenge.body.startswith(m.int32(11) + b"r=abc")
+
+
+@pytest.mark.parametrize("warm", [False, True], ids=["no-server", "idle-server"])
+def test_a_login_that_spans_a_suspension_completes(make_pooler, workers, tls, warm):
+    pooler = make_pooler(workers=workers, tls=tls, auth_type="trust")
+    if warm:
+        assert pooler.value("select 1") == 1
+    with pooler.connect_console() as console, pooler.wire(login=False) as client:
+        if not tls:
+            client.send(m.ssl_request())
+            assert client.read_bytes(1) == b"N"
+        console.execute("SUSPEND")
+        client.send(startup(pooler))
+        assert client.read().kind == "R"
+        console.execute("RESUME")
+        assert client.read_until("ZE").errors == []
+        assert client.value("select 2") == "2"
+
+
+def test_login_notify_message(make_pooler):
+    pooler = make_pooler(login_notify_message="100% through a pooler: ü")
+    for _ in ("through a server", "from memory"):
+        with pooler.wire() as client:
+            notice, = client.greeting.of("N")
+            assert (notice.fields["S"], notice.fields["M"]) == ("NOTICE", "100% through a pooler: ü")
+            assert client.query("select 1").kinds == "TDCZ"
+    assert pooler.tool("psql", "-Atc", "select 1").stderr == "NOTICE:  100% through a pooler: ü\n"
+    assert "N" not in attempt(pooler, password="wrong").kinds
+    pooler.console("SET login_notify_message = ''")
+    assert "N" not in attempt(pooler).kinds

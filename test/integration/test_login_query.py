@@ -49,7 +49,7 @@ def test_an_md5_secret_serves_both_sides(make_pooler):
 def test_methods_without_a_password_need_a_row(make_pooler):
     pooler = make_pooler(auth_type="trust", **LOOKUP)
     assert refusal(pooler, user="trust_user") is None
-    assert refusal(pooler, user="x' or true --") == "no such user"
+    assert refusal(pooler, user="x' or true --", sqlstate="28000") == "no such user"
 
 
 def test_the_returned_name_becomes_the_user_and_meets_the_rules(make_pooler):

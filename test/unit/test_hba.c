@@ -50,8 +50,8 @@ static void test_first_matching_line_decides(void **state)
 	(void)state;
 	for (size_t i = 0; i < lengthof(cases); i++) {
 		struct hba_login login = {address_of(cases[i].address), cases[i].tls, cases[i].replication,
-		                          cases[i].database, cases[i].user};
-		const struct hba_rule *rule = hba_match(config->hba, &login);
+		                          cases[i].database, cases[i].user, NULL};
+		const struct hba_rule *rule = hba_match(config->hba, &login).rule;
 
 		if ((rule ? rule->line : 0) != cases[i].line)
 			fail_msg("case %zu matched line %u", i, rule ? rule->line : 0);
@@ -61,7 +61,7 @@ static void test_first_matching_line_decides(void **state)
 
 static const struct hba_rule *rule_for(const struct config *config, const char *database)
 {
-	return hba_match(config->hba, &(struct hba_login){address_of("unix"), false, false, database, "u"});
+	return hba_match(config->hba, &(struct hba_login){address_of("unix"), false, false, database, "u", NULL}).rule;
 }
 
 static void test_options_and_maps(void **state)
@@ -93,24 +93,28 @@ static void test_bad_lines_are_errors(void **state)
 		{"host all", "", "etc/hba:1: the user is missing"},
 		{"host all all", "", "the address is missing"},
 		{"host all all all", "", "the method is missing"},
-		{"host a,,b all all md5", "", "the database is missing"},
 		{"host \"a all all md5", "", "no closing quote"},
-		{"host all all all gss", "", "invalid value \"gss\" for the method"},
+		{"host all all all gas", "", "invalid value \"gas\" for the method"},
 		{"host all all all md5,trust", "", "cannot be a list"},
-		{"host all all db.test md5", "", "invalid address \"db.test\""},
+		{"host all all db.test/8 md5", "", "invalid address \"db.test/8\""},
 		{"host all all 10.0.0.1 md5", "", "needs /bits or a mask"},
 		{"host all all 10.0.0.0/-1 md5", "", "invalid address"},
 		{"host all all ::1 255.0.0.0 md5", "", "invalid mask"},
-		{"host all +staff all md5", "", "groups are not supported"},
-		{"host samerole all all md5", "", "samerole is not supported"},
+		{"host all /^a{2,4}$ all reject", "", "a comma ends a regular expression"},
+		{"include gone", "", "could not read file \"etc/gone\""},
+		{"include hba", "", "nested more than 10 deep"},
+		{"include_dir gone", "", "could not read directory \"etc/gone\""},
+		{"local all all trust \\\n\nlocal all", "", "etc/hba:3: the user is missing"},
 		{"host all @gone all md5", "", "could not read file \"etc/gone\""},
 		{"host all @loop all md5", "", "nested more than 10 deep"},
-		{"host all all all md5 clientcert=verify-full", "", "option \"clientcert\" is not supported"},
-		{"host all all all cert map=x", "y a b", "map \"x\" is not in auth_ident_file"},
+		{"host all all all md5 clientcert=verify-full", "", "clientcert needs a hostssl rule"},
+		{"hostssl all all all md5 clientcert=yes", "", "invalid value \"yes\" for clientcert"},
+		{"hostssl all all all cert clientname=dn", "", "invalid value \"dn\" for clientname"},
+		{"host all all all md5 map=x", "x a b", "option \"map\" is not supported with md5"},
 		{"\nhost all all all ldap ldapport=1", "", "etc/hba:2: ldapserver is missing"},
 		{"", "m a b\nm a", "ident:2: the database user is missing"},
 		{"", "m a b c", "ident:1: unexpected text"},
-		{"", "m /^(.*)$ b", "regular expressions are not supported"},
+		{"", "m /^(.*$ b", "ident:1: invalid regular expression"},
 	};
 
 	(void)state;

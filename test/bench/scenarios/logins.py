@@ -1,4 +1,4 @@
-"""A new SCRAM and TLS connection for each query."""
+"""A new connection for each query."""
 from dataclasses import replace
 
 from findings import Cell, Findings
@@ -22,13 +22,17 @@ def beside_logins(stage: Stage, route: Route) -> tuple[Result, Result, Result]:
 
 
 def run(stage: Stage, findings: Findings) -> None:
-    ours, theirs = (route.with_tls().but(route.label, auth_type="scram-sha-256") for route in (PGTALLY, PGBOUNCER))
-    our_cpu, their_cpu = duel(stage, RECONNECTING, ours, theirs)
-    findings.duels("pgtally", "PgBouncer", {"Login and query": (our_cpu, their_cpu)})
-    findings.target("Logins per CPU second / PgBouncer's", their_cpu / our_cpu, "at least", 1)
+    scram = [route.but(route.label, auth_type="scram-sha-256") for route in (PGTALLY, PGBOUNCER)]
+    ours, theirs = (route.with_tls() for route in scram)
+    costs = {"Login by trust, and a query": duel(stage, RECONNECTING, PGTALLY, PGBOUNCER),
+             "Login by SCRAM, and a query": duel(stage, RECONNECTING, scram[0], scram[1]),
+             "Login by SCRAM over TLS, and a query": duel(stage, RECONNECTING, ours, theirs)}
+    findings.duels("pgtally", "PgBouncer", costs)
+    for work, (our_cpu, their_cpu) in costs.items():
+        findings.target(f"{work}: CPU / PgBouncer's", our_cpu / their_cpu, "at most", 1)
     rows: list[list[Cell]] = []
     for route in (theirs, ours):
         quiet, busy, logins = beside_logins(stage, route)
         rows.append([route.label, quiet.p99, busy.p99, logins.tps])
     findings.table(["64 connected clients", "Quiet p99, ms", "p99 beside logins, ms", "Logins per second"], rows)
-    findings.target("Connected clients' p99 beside logins / quiet", busy.p99 / quiet.p99, "at most", 2)
+    findings.target("Connected clients' p99 beside logins / quiet", busy.p99 / quiet.p99, "at most", 1.4)

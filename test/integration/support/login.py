@@ -21,10 +21,10 @@ def attempt(pooler, client=None, **given):
         return wire.greeting
 
 
-def refusal(pooler, client=None, **given):
+def refusal(pooler, client=None, sqlstate="08P01", **given):
     """The text of the pooler's own FATAL error, or None if the login succeeds."""
     errors = attempt(pooler, client, **given).errors
-    assert [(error["S"], error["C"]) for error in errors] in ([], [("FATAL", "08P01")]), errors
+    assert [(error["S"], error["C"]) for error in errors] in ([], [("FATAL", sqlstate)]), errors
     return errors[0]["M"] if errors else None
 
 
