@@ -37,7 +37,8 @@ spec:
             - {name: DATABASE_URL_FILE, value: /run/secrets/database/url}
             - {name: PGPASSWORD_FILE, value: /run/secrets/database/password}
             - {name: PGTALLY_LISTEN_ADDR, value: 127.0.0.1}
-            - {name: PGTALLY_HTTP_LISTEN, value: "0.0.0.0:9127"}
+            # IPv4 and IPv6. On nodes whose kernel has no IPv6 at all, write 0.0.0.0:9127.
+            - {name: PGTALLY_HTTP_LISTEN, value: "[::]:9127"}
             - {name: PGTALLY_WORKERS, value: "1"}
             - {name: PGTALLY_DEFAULT_POOL_SIZE, value: "5"}
             - {name: PGTALLY_LOG_FORMAT, value: json}

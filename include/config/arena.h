@@ -16,6 +16,7 @@ void arena_drop(struct arena *arena);
 /* Zeroed memory, or NULL. */
 void *arena_alloc(struct arena *arena, size_t size);
 char *arena_copy(struct arena *arena, const char *text);
+char *arena_printf(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* A table's buckets come from the variable `arena` of the function that adds to it, so no table needs clearing. */
 #undef uthash_malloc

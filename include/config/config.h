@@ -59,7 +59,15 @@ struct pool_overrides {
 struct config_host {
 	const char *name; /* a host name, an address, or a socket directory (starts with '/' or '@') */
 	int port;
+	/* Only a URL gives these. */
+	const char *address;  /* hostaddr: where to connect, so that `name` serves only TLS. Or NULL. */
+	const char *password; /* the URL user's, from libpq's password file: "" for none here. Or NULL. */
 };
+
+static inline bool config_host_is_socket(const struct config_host *host)
+{
+	return !host->address && (*host->name == '/' || *host->name == '@');
+}
 
 /* A [databases] entry. A text is NULL where the entry does not give it. */
 struct config_database {
@@ -71,10 +79,12 @@ struct config_database {
 	size_t host_count;
 	enum load_balance load_balance_hosts;
 	enum session_attrs target_session_attrs;
-	const char *user, *password; /* `user` forces one server user */
+	const char *user, *password;                  /* `user` forces one server user */
+	const char *password_file, *password_command; /* at most one of these and `password` is given */
 	const char *auth_user, *auth_query, *auth_dbname;
 	const char *connect_query;
 	const char *client_encoding, *datestyle, *timezone, *application_name;
+	const char *options, *geqo; /* further startup parameters, which only a URL gives */
 	struct pool_overrides own;
 	UT_hash_handle hh;
 };
@@ -107,6 +117,7 @@ struct config {
 	struct config_rule *rules;
 	struct config_secret *secrets;
 	const struct hba *hba; /* see config/hba.h; NULL unless auth_type is hba */
+	bool own_account_only; /* under `trust`, only the process's own system account and root may log in */
 	uint64_t generation;   /* greater in every later snapshot */
 
 	/* The rest belongs to src/config. */
@@ -121,7 +132,7 @@ struct config_source {
 	char *const *environment; /* NAME=value strings that end with NULL, or NULL */
 	const char *user;         /* from --user, or NULL */
 	int verbose;              /* the number of --verbose flags */
-	bool settings_only;       /* leaves the auth, HBA and ident files unread */
+	bool settings_only;       /* leaves a URL and the auth, HBA and ident files unread */
 	/* Judges the LDAP options in the settings and in HBA rules. NULL accepts all. */
 	bool (*check_ldap)(const char *options, struct error *error);
 	/* Stands in for the file system: lends a file's bytes, or returns NULL if there is no such file. Optional. */
@@ -147,7 +158,7 @@ const char *config_show(const struct config *config, const struct setting *setti
 const struct config_database *config_find_database(const struct config *config, const char *name);
 bool config_database_is_fallback(const struct config_database *database);
 /* Whether a server connection made for one entry is as good as one made for the other: the same hosts, database,
- * login, startup parameters and connect_query. The entries may belong to different snapshots. */
+ * user, startup parameters and connect_query. Passwords play no part. The entries may belong to different snapshots. */
 bool config_same_destination(const struct config_database *a, const struct config_database *b);
 
 const struct config_user *config_find_user(const struct config *config, const char *name);

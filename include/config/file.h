@@ -3,6 +3,8 @@
 
 #include "config/draft.h"
 
+#include <sys/stat.h>
+
 #define BLANKS " \t\f\v"
 
 struct file_line {
@@ -20,6 +22,9 @@ bool file_each_line(struct draft *draft, const char *path, file_line_handler *ha
 bool file_each_continued_line(struct draft *draft, const char *path, file_line_handler *handler, void *context);
 /* The file's content without its last line end, in the snapshot's own memory. */
 bool file_read_value(struct draft *draft, const char *path, const char **value);
+
+/* As stat(2), but true on success. */
+bool file_status(const struct draft *draft, const char *path, struct stat *status);
 
 static inline char *skip_blanks(char *text)
 {

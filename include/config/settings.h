@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "config/url_settings.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -63,9 +64,12 @@ typedef enum sigterm_mode setting_sigterm_mode;
 typedef enum auth_type setting_auth_type;
 
 enum setting_flags {
-	SETTING_RESTART = 1, /* a reload keeps the running value, and SET refuses it */
-	SETTING_NEW = 2,     /* PgBouncer does not have it */
-	SETTING_SECRET = 4,  /* may hold a password, so messages do not repeat its value */
+	SETTING_RESTART = 1,   /* a reload keeps the running value, and SET refuses it */
+	SETTING_NEW = 2,       /* PgBouncer does not have it */
+	SETTING_SECRET = 4,    /* may hold a password, so messages do not repeat its value */
+	SETTING_FREE_TEXT = 8, /* SQL or prose, in which ";" and "#" start no comment */
+	SETTING_LIST = 16,     /* a text of which every word counts */
+	SETTING_PROTECTS = 32, /* its default may protect less, so a value that would be lost is an error */
 };
 
 #define DEFAULT_AUTH_QUERY \
@@ -83,8 +87,9 @@ enum setting_flags {
 	X(auth_ident_file, text, NULL, 0, "User name maps for the `map=` option of HBA rules.") \
 	X(auth_ldap_options, text, NULL, SETTING_SECRET, \
 	  "LDAP options when `auth_type` is `ldap`, written as in an HBA rule.") \
-	X(auth_query, text, DEFAULT_AUTH_QUERY, 0, "Fetches the name and secret of a user who is not in `auth_file`.") \
-	X(auth_type, auth_type, "md5", 0, "How clients prove who they are.") \
+	X(auth_query, text, DEFAULT_AUTH_QUERY, SETTING_FREE_TEXT | SETTING_PROTECTS, \
+	  "Fetches the name and secret of a user who is not in `auth_file`.") \
+	X(auth_type, auth_type, "md5", SETTING_PROTECTS, "How clients prove who they are.") \
 	X(auth_user, text, NULL, 0, "User that runs `auth_query`. Without one, `auth_query` is not used.") \
 	X(auto_prepare, auto_prepare, "off", SETTING_NEW, \
 	  "Runs repeated simple queries as prepared statements, or only reports what it would do.") \
@@ -102,9 +107,9 @@ enum setting_flags {
 	X(client_tls_dheparams, text, "auto", 0, "DHE key exchange with clients: `auto` or `none`.") \
 	X(client_tls_ecdhcurve, text, "auto", 0, "ECDH curve for clients: `auto`, `none` or a curve's name.") \
 	X(client_tls_key_file, text, "", 0, "Private key of `client_tls_cert_file`.") \
-	X(client_tls_protocols, text, "secure", 0, \
+	X(client_tls_protocols, text, "secure", SETTING_PROTECTS, \
 	  "TLS versions for clients: `tlsv1.0` to `tlsv1.3`, `secure` or `all`.") \
-	X(client_tls_sslmode, sslmode, "disable", 0, "Whether clients may or must use TLS.") \
+	X(client_tls_sslmode, sslmode, "disable", SETTING_PROTECTS, "Whether clients may or must use TLS.") \
 	X(conffile, text, NULL, 0, "File that the next reload reads. Starts as the command's argument.") \
 	X(default_pool_size, count, "20", 0, "Server connections for each database and user. 0 is no limit.") \
 	X(defer_begin, seconds, "0.005", SETTING_NEW, \
@@ -118,12 +123,12 @@ enum setting_flags {
 	  "How long a draining shutdown waits for transactions. 0 is no limit.") \
 	X(http_listen, endpoint, "", SETTING_RESTART | SETTING_NEW, \
 	  "Where metrics, health checks and the page are served.") \
-	X(http_tls, flag, "0", SETTING_RESTART | SETTING_NEW, \
+	X(http_tls, flag, "0", SETTING_PROTECTS | SETTING_RESTART | SETTING_NEW, \
 	  "Serves `http_listen` over TLS, with the `client_tls` certificate.") \
 	X(idle_transaction_timeout, seconds, "0", 0, "Closes a client that has been idle in a transaction this long.") \
 	X(ignore_startup_parameters, names, "", 0, "Startup parameters that are dropped instead of refused.") \
 	X(job_name, text, "pgbouncer", SETTING_RESTART, "Has no meaning here: it names PgBouncer's Windows service.") \
-	X(listen_addr, text, "", SETTING_RESTART, \
+	X(listen_addr, text, "", SETTING_RESTART | SETTING_LIST, \
 	  "Addresses to listen on, with commas between, or `*`. Empty is the Unix socket only.") \
 	X(listen_backlog, backlog, "128", SETTING_RESTART, \
 	  "Connections that the kernel queues until they are accepted.") \
@@ -136,7 +141,8 @@ enum setting_flags {
 	X(log_pooler_errors, flag, "1", 0, "Logs the errors that the pooler sends to clients.") \
 	X(log_stats, flag, "1", 0, "Logs a `stats:` line every `stats_period`.") \
 	X(logfile, text, "", 0, "File that the log is appended to. A reload reopens it.") \
-	X(login_notify_message, text, "", 0, "A notice sent to each client after its login. Empty is none.") \
+	X(login_notify_message, text, "", SETTING_FREE_TEXT, \
+	  "A notice sent to each client after its login. Empty is none.") \
 	X(max_client_conn, count, "100", 0, "Client connections in the process. Console logins are exempt.") \
 	X(max_db_client_connections, count, "0", 0, "Client connections to one database. 0 is no limit.") \
 	X(max_db_connections, count, "0", 0, "Server connections of one database. 0 is no limit.") \
@@ -169,26 +175,27 @@ enum setting_flags {
 	X(sbuf_loopcnt, count, "5", 0, "Has no meaning here: each socket gets one read of up to 256 kB a turn.") \
 	X(scram_iterations, positive, "4096", 0, "Iterations for a SCRAM secret made from a plain password.") \
 	X(server_check_delay, seconds, "30", 0, "A server idle for longer is checked before use. 0 always checks.") \
-	X(server_check_query, text, "<empty>", 0, \
+	X(server_check_query, text, "<empty>", SETTING_FREE_TEXT, \
 	  "The check. `<empty>` sends an empty query; no value turns checks off.") \
 	X(server_connect_timeout, seconds, "15", 0, "How long connecting and logging in to a server may take.") \
 	X(server_fast_close, flag, "0", 0, "In session mode, closes a retired server as soon as it is idle.") \
 	X(server_idle_timeout, seconds, "600", 0, "Closes a server that has been idle this long.") \
 	X(server_lifetime, seconds, "3600", 0, "Closes an unused server of about this age. 0 uses each server once.") \
 	X(server_login_retry, seconds, "15", 0, "Pause after a failed server login.") \
-	X(server_reset_query, text, "DISCARD ALL", 0, "Run on a server that a client releases in session mode.") \
+	X(server_reset_query, text, "DISCARD ALL", SETTING_FREE_TEXT, \
+	  "Run on a server that a client releases in session mode.") \
 	X(server_reset_query_always, flag, "0", 0, "Runs `server_reset_query` in every pool mode.") \
 	X(server_round_robin, flag, "0", 0, "Uses the longest idle server, instead of the most recently released.") \
 	X(server_tls13_ciphers, text, NULL, 0, "TLS 1.3 cipher suites offered to servers.") \
 	X(server_tls_ca_file, text, "", 0, "Authorities that server certificates are checked against.") \
 	X(server_tls_cert_file, text, "", 0, "Certificate shown to servers.") \
-	X(server_tls_channel_binding, channel_binding, "prefer", SETTING_NEW, \
+	X(server_tls_channel_binding, channel_binding, "prefer", SETTING_PROTECTS | SETTING_NEW, \
 	  "SCRAM channel binding towards servers.") \
 	X(server_tls_ciphers, text, "default", 0, "Ciphers offered to servers up to TLS 1.2, in OpenSSL's syntax.") \
 	X(server_tls_key_file, text, "", 0, "Private key of `server_tls_cert_file`.") \
-	X(server_tls_protocols, text, "secure", 0, \
+	X(server_tls_protocols, text, "secure", SETTING_PROTECTS, \
 	  "TLS versions for servers: `tlsv1.0` to `tlsv1.3`, `secure` or `all`.") \
-	X(server_tls_sslmode, sslmode, "prefer", 0, "Whether server connections use TLS, and what is verified.") \
+	X(server_tls_sslmode, sslmode, "prefer", SETTING_PROTECTS, "Whether server connections use TLS, and what is verified.") \
 	X(session_functions, names, "", SETTING_NEW, \
 	  "Functions that change the session in ways that the catalog cannot show.") \
 	X(session_state, session_state, "pin", SETTING_NEW, \
@@ -219,7 +226,7 @@ enum setting_flags {
 	X(unix_socket_dir, text, "/tmp", SETTING_RESTART, \
 	  "Directory of the Unix socket. Empty is none; `@` first makes it abstract.") \
 	X(unix_socket_group, text, "", SETTING_RESTART, "Group of the Unix socket.") \
-	X(unix_socket_mode, file_mode, "0777", SETTING_RESTART, "Permissions of the Unix socket.") \
+	X(unix_socket_mode, file_mode, "0777", SETTING_PROTECTS | SETTING_RESTART, "Permissions of the Unix socket.") \
 	X(user, text, NULL, SETTING_RESTART, "Unix user to switch to at start.") \
 	X(verbose, count, NULL, 0, "1 logs the settings in force, and 2 also each accepted socket.") \
 	X(workers, workers, "0", SETTING_RESTART | SETTING_NEW, \
@@ -229,6 +236,7 @@ enum setting_flags {
 #define SETTING_AS_FIELD(name, kind, fallback, flags, help) setting_##kind name;
 struct settings { /* NOLINT(clang-analyzer-optin.performance.Padding): in name order, and there is one per snapshot */
 	SETTINGS(SETTING_AS_FIELD)
+	struct url_settings url;
 };
 
 #define SETTING_AS_INDEX(name, kind, fallback, flags, help) SETTING_INDEX_##name,

@@ -19,6 +19,7 @@ struct value_word {
 struct value_kind {
 	enum value_form form;
 	int64_t min, max;               /* FORM_INTEGER */
+	int base;                       /* FORM_INTEGER; 0 is C's notation */
 	const struct value_word *words; /* FORM_WORD; ends with a NULL word */
 	bool (*check)(const char *);    /* FORM_TEXT; optional */
 	const char *syntax;             /* what `check` wants */

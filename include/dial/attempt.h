@@ -5,7 +5,7 @@
 #include "dial/handshake.h"
 #include "dial/transport.h"
 
-/* The owner fills in the transport (but not its callbacks), handshake.terms and the next three fields. */
+/* The owner fills in the transport (but not its callbacks), handshake.terms and the other fields up to `started`. */
 struct attempt {
 	const struct buf *settings; /* for StartupMessage */
 	/* The far end has shown that it is alive. */
@@ -16,7 +16,7 @@ struct attempt {
 
 	struct transport transport;
 	struct handshake handshake;
-	bool bind_channel;
+	bool bind_channel, must_send_certificate;
 	bool started; /* StartupMessage has been sent */
 
 	struct conn_ops ops;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 struct config;
+struct database;
 struct loop;
 struct pool;
 struct server;
@@ -20,11 +21,15 @@ void dial_abort(struct server *server);
 void dial_server_free(struct server *server);
 /* A logged-in server has reported a parameter, such as in_hot_standby. */
 void dial_parameter(struct server *server, const char *name, const char *value);
-/* Several times a second, for each logged-in server: retires it if its host has left DNS or changed its role. */
+/* Several times a second, for each logged-in server: retires it if its host has left DNS, changed its role or is no
+ * longer the best, and closes it if the database's writes have moved. */
 void dial_review(struct server *server);
+/* The worker is closing: ends its probes. */
+void dial_worker_stop(void);
 
 /* Control thread: before the workers start, on each new configuration, and after the workers have ended. */
 bool dial_init(struct loop *control, const struct config *config, struct error *error);
 void dial_configure(const struct config *config);
 void dial_shutdown(void);
 void dial_pool_free(struct pool *pool);
+void dial_database_free(struct database *database);

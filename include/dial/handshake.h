@@ -42,9 +42,11 @@ struct handshake_terms {
 	const char *connect_query;                   /* may be NULL */
 	struct scram_binding binding;
 	bool binding_required;
+	unsigned refused_auth;     /* enum server_auth */
 	bool no_sql;               /* a physical replication connection */
 	enum session_attrs wanted; /* not PREFER_STANDBY */
 	uint16_t minor;            /* of the protocol */
+	bool minor_required;       /* the server may not negotiate it down */
 };
 
 /* Start from a zeroed struct with `terms` filled in, and always call handshake_free. */
@@ -58,6 +60,7 @@ struct handshake {
 	struct buf parameters; /* the bodies of all ParameterStatus messages, in order */
 	struct error error;
 	char sqlstate[6]; /* empty unless waiting clients should be told of the failure */
+	char routine[32]; /* in which the server raised it, or empty */
 };
 
 /* Appends StartupMessage. `settings` holds further names and values, each with its terminator. */

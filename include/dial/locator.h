@@ -4,6 +4,7 @@
 
 #include "net/dns.h"
 
+#include <string.h>
 #include <sys/un.h>
 
 struct endpoint {
@@ -16,10 +17,17 @@ struct endpoint {
 	socklen_t size;
 };
 
+/* An endpoint of size 0 equals none. */
+static inline bool endpoint_equal(const struct endpoint *a, const struct endpoint *b)
+{
+	return a->size && a->size == b->size && memcmp(&a->local, &b->local, a->size) == 0;
+}
+
 struct locator {
-	void (*found)(struct locator *locator); /* set by the owner */
-	struct dns_name *name;                  /* held; NULL for an address or a socket directory */
-	struct error error;                     /* why there was no endpoint at all */
+	void (*found)(struct locator *locator); /* set by the owner, as is `order` */
+	enum dns_order order;
+	struct dns_name *name; /* held; NULL for an address or a socket directory */
+	struct error error;    /* why there was no endpoint at all */
 
 	struct name_lookup *lookup;
 	struct endpoint literal;
@@ -30,6 +38,8 @@ struct locator {
 
 /* True if the endpoints are known now. Otherwise `found` is called later, from the loop. */
 bool locator_start(struct locator *locator, const char *host, int port);
+/* Before the first locator_next: moves this endpoint to the front, if it is among them. */
+void locator_prefer(struct locator *locator, const struct endpoint *endpoint);
 /* False when there are no more. */
 bool locator_next(struct locator *locator, struct endpoint *endpoint);
 /* Calls off a lookup and forgets the endpoints. */

@@ -10,8 +10,9 @@ struct origin {
 	struct backend_key key; /* of length 0 if the server gave none */
 	struct dns_name *name;  /* held; NULL unless the host is a name */
 	struct dns_address address;
-	size_t index; /* in the host list */
+	size_t index;  /* in the host list */
+	unsigned rank; /* see struct ranked_endpoint */
 	bool encrypted;
-	bool chosen_as_standby;
+	bool chosen_as_standby, chosen_as_writer;
 	char host[];
 };

@@ -9,7 +9,7 @@ struct tls_contexts;
 
 enum encryption { ENCRYPT_NEVER, ENCRYPT_IF_OFFERED, ENCRYPT_ALWAYS };
 
-/* The owner fills in all but `ops`, and keeps what the pointers refer to alive. */
+/* The owner fills in all but `ops` and `untrusted`, and keeps what the pointers refer to alive. */
 struct transport {
 	struct conn_ops ops; /* the conn's, until `ready` sets its own */
 	struct conn *conn;
@@ -17,6 +17,7 @@ struct transport {
 	const char *host;           /* what the certificate must name */
 	enum encryption encryption; /* a Unix socket is never encrypted */
 	struct endpoint endpoint;
+	bool untrusted; /* it failed because the far end was there, but did not meet the terms of TLS or requirepeer */
 	/* Optional: the far end has agreed to TLS, so it is alive. */
 	void (*answered)(struct transport *transport);
 	/* One of these ends it, from the loop. After `failed` the conn is closed. */

@@ -10,7 +10,7 @@ struct server;
 /* Call before connecting to each host. False if that one is full: server_login_failed then leaves the pool's waiters in
  * their queue, whatever its text. */
 bool server_host_enter(struct server *server, const struct config_host *named);
-/* Call for each attempt that fails. `sqlstate` and `routine` are fields of the server's error, or empty. True if the
- * server has too many connections and some may be the pooler's, which is to be treated as a full host. */
-bool server_host_failed(struct server *server, const char *sqlstate, const char *routine, const char *text);
+/* Call for each attempt that fails. `sqlstate` and `routine` are fields of the server's error, or empty. A server that
+ * has too many connections, of which some may be the pooler's, counts as a full host. */
+void server_host_failed(struct server *server, const char *sqlstate, const char *routine, const char *text);
 void server_host_role(struct server *server, bool standby);

@@ -32,8 +32,13 @@ struct dns_waiter {
 bool dns_ready(struct dns_name *name, struct dns_waiter *waiter);
 /* Withdraws a waiter. False if it has been woken already. */
 bool dns_abandon(struct dns_waiter *waiter);
-/* The addresses, starting one further along at each call, or false and the reason why there are none. */
-bool dns_read(struct dns_name *name, struct dns_addresses *addresses, struct error *error);
+enum dns_order {
+	DNS_IN_TURN, /* sorted, and starting one further along at each call */
+	DNS_AS_ANSWERED,
+};
+
+/* The addresses, or false and the reason why there are none. */
+bool dns_read(struct dns_name *name, enum dns_order order, struct dns_addresses *addresses, struct error *error);
 /* Whether the name now has addresses and this one is not among them. A failed lookup withdraws nothing. */
 bool dns_withdrawn(struct dns_name *name, const struct dns_address *address);
 

@@ -8,7 +8,11 @@ struct settings;
 
 /* Applies TCP_NODELAY and the tcp_* settings to an accepted or new socket. Does nothing to a Unix socket. */
 bool socket_tune(int fd, int family, const struct settings *settings);
-/* Returns a tuned, non-blocking socket that has begun to connect, or -1. It is writable once the outcome is known. */
+/* For a connection to a server. Returns a tuned, non-blocking socket that has begun to connect, or -1. It is writable
+ * once the outcome is known. */
 int socket_connect(const struct sockaddr *address, socklen_t size, const struct settings *settings);
 /* That outcome: 0 or an errno value. */
 int socket_error(int fd);
+/* The system account that made the other end of a Unix socket, or of a TCP connection within this machine. False if
+ * that cannot be told, as when the other end has been closed. */
+bool socket_peer_uid(int fd, uid_t *uid);

@@ -30,6 +30,7 @@ struct database {
 	struct traffic past_traffic;             /* locked: of its pools that have been freed */
 	/* Each feature's private state. */
 	struct database_catalog *catalog;
+	struct database_dial *dial;
 	struct database_rewrite *rewrite;
 	char name[];
 };

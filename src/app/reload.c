@@ -5,13 +5,30 @@
 #include "app/shutdown.h"
 #include "base/log.h"
 #include "base/log_output.h"
+#include "net/tls_identity.h"
 #include "relay/proxy.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <systemd/sd-daemon.h>
 
 static const struct options *command_line;
+
+/* Each certificate, then its key. */
+static struct half {
+	int setting;
+	char *waiting; /* the file of a SET that does not match the other half yet, or NULL */
+} halves[] = {{.setting = SETTING_INDEX_client_tls_cert_file},
+              {.setting = SETTING_INDEX_client_tls_key_file},
+              {.setting = SETTING_INDEX_server_tls_cert_file},
+              {.setting = SETTING_INDEX_server_tls_key_file}};
+
+static void forget_half(struct half *half)
+{
+	free(half->waiting);
+	half->waiting = NULL;
+}
 
 static struct log_output *open_log(const struct settings *settings, struct error *error)
 {
@@ -77,14 +94,67 @@ bool reload_files(struct error *error)
 	bool ok = publish(config_load(&command_line->source, proxy_config(), error), error);
 	if (!ok)
 		log_error("config file loading failed, the old configuration stays: %s", error->text);
+	for (size_t i = 0; ok && i < lengthof(halves); i++)
+		forget_half(&halves[i]);
 	if (notify)
 		sd_notify(0, "READY=1");
 	return ok;
 }
 
+/* NULL if the setting is not a half of a pair. */
+static struct half *find_half(const struct setting *setting)
+{
+	for (struct half *half = halves; half < halves + lengthof(halves); half++) {
+		if (setting == &setting_table[half->setting])
+			return half;
+	}
+	return NULL;
+}
+
+static const char *file_of(const struct half *half)
+{
+	const char *running = config_show(proxy_config(), &setting_table[half->setting]);
+
+	return half->waiting ? half->waiting : running ? running : "";
+}
+
+/* Takes the snapshot, which may be NULL, and returns one that also has the file that waits in `half`. */
+static const struct config *add_waiting(const struct config *config, const struct half *half, struct error *error)
+{
+	if (!config || !half->waiting)
+		return config;
+
+	const struct config *next = config_set(config, setting_table[half->setting].name, half->waiting, error);
+	config_drop(config);
+	return next;
+}
+
+/* A certificate and its key come in two commands. The first waits for the second, and the old pair stays in use. */
+static bool set_half(struct half *half, const char *file, struct error *error)
+{
+	struct half *partner = &halves[(half - halves) ^ 1];
+	const char *name = setting_table[half->setting].name;
+	bool is_key = partner < half;
+
+	if (publish(add_waiting(config_set(proxy_config(), name, file, error), partner, error), error)) {
+		forget_half(half);
+		forget_half(partner);
+		return true;
+	}
+	if (!tls_identity_half_changed(is_key ? file_of(partner) : file, is_key ? file : file_of(partner)))
+		return false;
+	forget_half(half);
+	half->waiting = strdup(file);
+	if (!half->waiting)
+		return error_set(error, "out of memory");
+	log_info("%s takes effect once %s is set to match it", name, setting_table[partner->setting].name);
+	return true;
+}
+
 bool reload_setting(const char *name, const char *value, struct error *error)
 {
-	bool ok = publish(config_set(proxy_config(), name, value, error), error);
+	struct half *half = find_half(setting_find(name));
+	bool ok = half ? set_half(half, value, error) : publish(config_set(proxy_config(), name, value, error), error);
 
 	if (!ok)
 		log_error("SET failed: %s", error->text);

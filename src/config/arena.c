@@ -1,7 +1,9 @@
 #include "config/arena.h"
 
 #include <stdalign.h>
+#include <stdarg.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -67,4 +69,20 @@ char *arena_copy(struct arena *arena, const char *text)
 	char *copy = arena_alloc(arena, size);
 
 	return copy ? memcpy(copy, text, size) : NULL;
+}
+
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+	va_list args;
+	char *text;
+
+	va_start(args, format);
+	int length = vasprintf(&text, format, args);
+	va_end(args);
+	if (length < 0)
+		return NULL;
+
+	char *copy = arena_copy(arena, text);
+	free(text);
+	return copy;
 }

@@ -52,13 +52,15 @@ bool config_same_destination(const struct config_database *a, const struct confi
 	if (a->host_count != b->host_count)
 		return false;
 	for (size_t i = 0; i < a->host_count; i++) {
-		if (!same(a->hosts[i].name, b->hosts[i].name) || a->hosts[i].port != b->hosts[i].port)
+		if (!same(a->hosts[i].name, b->hosts[i].name) || a->hosts[i].port != b->hosts[i].port ||
+		    !same(a->hosts[i].address, b->hosts[i].address))
 			return false;
 	}
 	return a->target_session_attrs == b->target_session_attrs && same(a->dbname, b->dbname) &&
-	       same(a->user, b->user) && same(a->password, b->password) && same(a->connect_query, b->connect_query) &&
-	       same(a->client_encoding, b->client_encoding) && same(a->datestyle, b->datestyle) &&
-	       same(a->timezone, b->timezone) && same(a->application_name, b->application_name);
+	       same(a->user, b->user) && same(a->options, b->options) && same(a->geqo, b->geqo) &&
+	       same(a->connect_query, b->connect_query) && same(a->client_encoding, b->client_encoding) &&
+	       same(a->datestyle, b->datestyle) && same(a->timezone, b->timezone) &&
+	       same(a->application_name, b->application_name);
 }
 
 const struct config_user *config_find_user(const struct config *config, const char *name)

@@ -103,5 +103,5 @@ bool draft_set(struct draft *draft, const char *name, const char *text)
 	if (!setting)
 		return false;
 	draft->given[setting - setting_table] = true;
-	return draft_assign(draft, setting, text);
+	return check_no_comment(setting, text, draft->error) && draft_assign(draft, setting, text);
 }

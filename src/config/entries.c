@@ -7,9 +7,7 @@
 
 #include <sys/un.h>
 
-enum { IN_PEER = 4, POSTGRES_PORT = 5432, PEER_PORT = 6432, HOST_NAME_LIMIT = 255 };
-
-#define POSTGRES_SOCKET_DIR "/var/run/postgresql"
+enum { IN_PEER = 4, PEER_PORT = 6432, HOST_NAME_LIMIT = 255 };
 
 /* Every key of every section. Numbers that are not given are CONFIG_UNSET. */
 struct fields {
@@ -30,7 +28,7 @@ static const struct key {
 	POOL_SETTINGS(AS_KEY)
 	TEXT_KEY(dbname), TEXT_KEY(user), TEXT_KEY(password), TEXT_KEY(auth_user), TEXT_KEY(auth_query),
 	TEXT_KEY(auth_dbname), TEXT_KEY(connect_query), TEXT_KEY(client_encoding), TEXT_KEY(datestyle),
-	TEXT_KEY(timezone), TEXT_KEY(application_name),
+	TEXT_KEY(timezone), TEXT_KEY(application_name), TEXT_KEY(password_file), TEXT_KEY(password_command),
 	{"host", &kind_text, offsetof(struct fields, database.host), IN_DATABASE | IN_PEER},
 	{"port", &kind_text, offsetof(struct fields, ports), IN_DATABASE | IN_PEER},
 	{"pool_size", &kind_count, offsetof(struct fields, database.own.pool_size), IN_PEER},
@@ -103,7 +101,7 @@ static size_t count_items(const char *list)
 	return count;
 }
 
-static bool check_host(struct draft *draft, const char *host)
+bool entry_check_host(struct draft *draft, const char *host)
 {
 	size_t socket_room = sizeof(((struct sockaddr_un *)NULL)->sun_path) - sizeof("/.s.PGSQL.65535");
 	size_t limit = *host == '/' || *host == '@' ? socket_room : HOST_NAME_LIMIT;
@@ -135,8 +133,9 @@ static bool split_hosts(struct draft *draft, struct fields *fields, int default_
 	for (size_t i = 0; i < count; i++) {
 		if (ports && !value_parse(&kind_port, "port", trim_blanks(strsep(&ports, ",")), &port, draft->error))
 			return false;
-		hosts[i] = (struct config_host){names ? trim_blanks(strsep(&names, ",")) : NULL, (int)port};
-		if (hosts[i].name && !check_host(draft, hosts[i].name))
+		hosts[i] = (struct config_host){.name = names ? trim_blanks(strsep(&names, ",")) : NULL,
+		                                .port = (int)port};
+		if (hosts[i].name && !entry_check_host(draft, hosts[i].name))
 			return false;
 	}
 	database->hosts = hosts;
@@ -154,6 +153,8 @@ static bool check_database(struct draft *draft, const char *name, const struct c
 {
 	if (strcmp(name, CONFIG_CONSOLE_DATABASE) == 0)
 		return error_set(draft->error, "database name \"%s\" is reserved", name);
+	if (!!database->password + !!database->password_file + !!database->password_command > 1)
+		return error_set(draft->error, "give only one of password, password_file and password_command");
 	return check_length(draft, "the database name", name, CONFIG_DATABASE_NAME_MAX) &&
 	       check_length(draft, "user", database->user, CONFIG_USER_NAME_MAX) &&
 	       check_length(draft, "auth_user", database->auth_user, CONFIG_USER_NAME_MAX) &&

@@ -1,6 +1,7 @@
 /* Settings from PGTALLY_<SETTING>, or from the file that PGTALLY_<SETTING>_FILE names. */
 #include "base/log.h"
 #include "config/file.h"
+#include "config/suggest.h"
 #include "config/value.h"
 
 #include <ctype.h>
@@ -21,6 +22,13 @@ static const char *lookup(const struct draft *draft, const char *name, const cha
 			return *entry + length;
 	}
 	return NULL;
+}
+
+const char *environment_variable(const struct draft *draft, const char *name)
+{
+	const char *value = lookup(draft, name, "");
+
+	return value && *value ? value : NULL;
 }
 
 bool environment_get(struct draft *draft, const char *name, const char **value)
@@ -51,30 +59,46 @@ static bool read_setting(struct draft *draft, const struct setting *setting)
 	return draft_set(draft, setting->name, value) || draft_fail_in(draft, "%s", name);
 }
 
-/* Only a warning: the environment is shared with other software. */
-static void warn_if_unknown(struct draft *draft, const char *entry)
+/* Whether the name looks like a slip for a setting that protects. */
+static bool resembles_protection(const char *key)
 {
+	struct suggestion suggestion = {.word = key};
+
+	for (size_t i = 0; i < SETTING_COUNT; i++)
+		suggestion_offer(&suggestion, setting_table[i].name);
+	return suggestion.best && (setting_find(suggestion.best)->flags & SETTING_PROTECTS);
+}
+
+/* Most unknown names only get a warning: the environment is shared with other software. */
+static bool check_name(struct draft *draft, const char *entry)
+{
+	int length = (int)strcspn(entry, "=");
 	char name[NAME_SIZE];
 
 	if (strncmp(entry, PREFIX, strlen(PREFIX)) != 0)
-		return;
-	snprintf(name, sizeof(name), "%.*s", (int)strcspn(entry, "="), entry);
+		return true;
+	snprintf(name, sizeof(name), "%.*s", length, entry);
 	char *key = name + strlen(PREFIX);
 	/* Kubernetes sets variables like these for a service called pgtally. */
 	if (setting_find(key) || strstr(name, "_SERVICE_") || strstr(name, "_PORT_") || strstr(entry, "_PORT=tcp:"))
-		return;
+		return true;
 	char *suffix = strrchr(key, '_');
 	if (suffix && strcmp(suffix, FILE_SUFFIX) == 0)
 		*suffix = '\0';
-	if (!draft_find_setting(draft, key))
-		log_warning("ignoring the environment variable %.*s: %s", (int)strcspn(entry, "="), entry,
-		            draft->error->text);
+	if (draft_find_setting(draft, key))
+		return true;
+	if (resembles_protection(key))
+		return draft_fail_in(draft, "%.*s", length, entry);
+	log_warning("ignoring the environment variable %.*s: %s", length, entry, draft->error->text);
+	return true;
 }
 
 bool environment_read_settings(struct draft *draft)
 {
-	for (char *const *entry = draft->store->source.environment; entry && *entry; entry++)
-		warn_if_unknown(draft, *entry);
+	for (char *const *entry = draft->store->source.environment; entry && *entry; entry++) {
+		if (!check_name(draft, *entry))
+			return false;
+	}
 	for (size_t i = 0; i < SETTING_COUNT; i++) {
 		if (!read_setting(draft, &setting_table[i]))
 			return false;

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 /* For one load, counting a file each time it is included. */
@@ -58,6 +57,17 @@ static int fetch(const struct config_source *source, const char *path, struct bu
 	int cause = read_all(fd, content, limit);
 	close(fd);
 	return cause;
+}
+
+bool file_status(const struct draft *draft, const char *path, struct stat *status)
+{
+	const struct config_source *source = &draft->store->source;
+
+	if (!source->read_file)
+		return stat(path, status) == 0;
+	*status = (struct stat){.st_mode = S_IFREG | S_IRUSR};
+	errno = ENOENT;
+	return source->read_file(path, &(size_t){0}) != NULL;
 }
 
 /* Returns the text, which lives in `content`, or NULL. */

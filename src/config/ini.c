@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "config/file.h"
 #include "config/suggest.h"
-#include "config/value.h"
 
 #include <ctype.h>
 
@@ -11,10 +10,6 @@ enum { INCLUDE_DEPTH_MAX = 10 };
 
 static bool add_setting(struct draft *draft, const char *name, char *value)
 {
-	const struct setting *setting = setting_find(name);
-
-	if (setting && setting->kind == &kind_names && strpbrk(value, ";#"))
-		log_warning("every word of %s is taken as a name; a comment needs a line of its own", setting->name);
 	return draft_set(draft, name, value);
 }
 
@@ -30,10 +25,11 @@ struct ini {
 	const struct section *section;
 	bool seen_pgbouncer, seen_settings;
 	int depth;
+	bool lost[SETTING_COUNT]; /* a repeated header has replaced a value of a setting that protects */
 };
 
 /* PgBouncer starts afresh at each [pgbouncer] header, and files in use depend on it. */
-static bool reset_settings(struct draft *draft, const struct file_line *line)
+static bool reset_settings(struct draft *draft, struct ini *ini, const struct file_line *line)
 {
 	for (size_t i = 0; i < SETTING_COUNT; i++) {
 		const struct setting *setting = &setting_table[i];
@@ -43,6 +39,8 @@ static bool reset_settings(struct draft *draft, const struct file_line *line)
 		log_warning("%s:%u: the repeated [pgbouncer] header resets %s to its default", line->path, line->number,
 		            setting->name);
 		draft->given[i] = false;
+		ini->lost[i] |=
+			(setting->flags & SETTING_PROTECTS) && strcmp(draft->store->shown[i], setting->fallback) != 0;
 		if (!draft_assign(draft, setting, setting->fallback))
 			return false;
 	}
@@ -72,7 +70,7 @@ static bool enter_section(struct draft *draft, struct ini *ini, const struct fil
 	bool repeated = ini->section == sections && ini->seen_pgbouncer;
 	ini->seen_pgbouncer |= ini->section == sections;
 	ini->seen_settings |= ini->section->add == add_setting;
-	return !repeated || reset_settings(draft, line);
+	return !repeated || reset_settings(draft, ini, line);
 }
 
 static bool is_key_character(unsigned char c)
@@ -136,5 +134,13 @@ bool ini_read(struct draft *draft, const char *path)
 
 	if (!file_each_line(draft, path, read_line, &ini))
 		return false;
+	for (size_t i = 0; i < SETTING_COUNT; i++) {
+		if (ini.lost[i] && !draft->given[i])
+			return error_set(
+				draft->error,
+				"%s: a repeated [pgbouncer] header resets %s: set it after the last such header, "
+				"or name the later sections [pgtally]",
+				path, setting_table[i].name);
+	}
 	return ini.seen_settings || error_set(draft->error, "%s: there is no [pgbouncer] section", path);
 }

@@ -16,8 +16,9 @@ static bool assign_defaults(struct draft *draft)
 	return true;
 }
 
-static bool read_file_or_url(struct draft *draft, const struct config *running)
+static bool read_file_or_url(struct draft *draft)
 {
+	const struct config *running = draft->running;
 	const struct config_source *source = &draft->store->source;
 	const char *path = source->path;
 	const char *url = source->url;
@@ -26,8 +27,9 @@ static bool read_file_or_url(struct draft *draft, const struct config *running)
 		return false;
 	if (path && running && *running->settings.conffile)
 		path = running->settings.conffile;
+	draft->given[SETTING_INDEX_conffile] = path && *path;
 	if (path && *path)
-		return draft_set(draft, "conffile", path) && ini_read(draft, path);
+		return draft_assign(draft, &setting_table[SETTING_INDEX_conffile], path) && ini_read(draft, path);
 	if (!url && !environment_get(draft, "DATABASE_URL", &url))
 		return false;
 	if (!url || !*url)
@@ -148,7 +150,7 @@ static bool read_access_files(struct draft *draft)
 	store->access = arena_new();
 	if (!store->access)
 		return draft_out_of_memory(draft);
-	if (store->url_user && !auth_file_add(draft, store->url_user, store->url_password))
+	if (settings->url.user && !auth_file_add(draft, settings->url.user, store->url_password))
 		return false;
 	if (*settings->auth_file && !can_skip_auth_file(settings) && !auth_file_read(draft, settings->auth_file))
 		return false;
@@ -170,20 +172,23 @@ const struct config *config_load(const struct config_source *source, const struc
 
 	if (!draft_begin(&draft, source, error))
 		return NULL;
+	draft.running = running;
 	draft.store->entries = arena_new();
 	if (!draft.store->entries)
 		return finish(&draft, draft_out_of_memory(&draft));
-	bool ok = assign_defaults(&draft) && read_file_or_url(&draft, running) && environment_read_settings(&draft) &&
-	          apply_flags(&draft) && (!running || carry_over(&draft, running)) &&
-	          (!draft.store->url_user || url_finish(&draft)) && entry_finish_databases(&draft) &&
-	          check_settings(&draft) && index_lists(&draft) && (source->settings_only || read_access_files(&draft));
+	bool ok = assign_defaults(&draft) && read_file_or_url(&draft) && environment_read_settings(&draft) &&
+	          apply_flags(&draft) && (!draft.conninfo || url_settle_tls(&draft)) &&
+	          (!running || carry_over(&draft, running)) && (!draft.conninfo || url_finish(&draft)) &&
+	          entry_finish_databases(&draft) && check_settings(&draft) && index_lists(&draft) &&
+	          (source->settings_only || read_access_files(&draft));
 	return finish(&draft, ok);
 }
 
 static bool inherit(struct draft *draft, const struct config *running)
 {
 	draft->store->entries = arena_hold(running->store->entries);
-	draft->store->url_user = running->store->url_user;
+	draft->config->settings.url = running->settings.url;
+	draft->config->own_account_only = running->own_account_only;
 	draft->store->url_password = running->store->url_password;
 	draft->config->databases = running->databases;
 	draft->config->users = running->users;
@@ -222,7 +227,7 @@ const struct config *config_set(const struct config *running, const char *name, 
 		return finish(&draft, false);
 	if (setting->flags & SETTING_RESTART)
 		return finish(&draft, error_set(error, "%s can only be changed by a restart", setting->name));
-	bool ok = inherit(&draft, running) && draft_assign(&draft, setting, value) && check_settings(&draft) &&
+	bool ok = inherit(&draft, running) && draft_set(&draft, name, value) && check_settings(&draft) &&
 	          index_lists(&draft) && inherit_access(&draft, running);
 	return finish(&draft, ok);
 }

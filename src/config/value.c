@@ -127,18 +127,18 @@ static bool parse_word(const struct value_word *words, const char *text, int64_t
 	return false;
 }
 
-static bool parse_integer(const char *text, int64_t min, int64_t max, int64_t *number)
+static bool parse_integer(const char *text, const struct value_kind *kind, int64_t *number)
 {
 	char *end;
 
 	errno = 0;
-	*number = strtoll(text, &end, 0);
-	return end != text && !*end && !errno && *number >= min && *number <= max;
+	*number = strtoll(text, &end, kind->base);
+	return end != text && !*end && !errno && *number >= kind->min && *number <= kind->max;
 }
 
 static bool parse_flag(const char *text, int64_t *number)
 {
-	bool valid = parse_word(flag_words, text, number) || parse_integer(text, 0, INT_MAX, number);
+	bool valid = parse_word(flag_words, text, number) || parse_integer(text, &kind_count, number);
 
 	*number = *number != 0;
 	return valid;
@@ -164,7 +164,7 @@ static bool parse(const struct value_kind *kind, const char *text, int64_t *numb
 	case FORM_FLAG:
 		return parse_flag(text, number);
 	case FORM_INTEGER:
-		return parse_integer(text, kind->min, kind->max, number);
+		return parse_integer(text, kind, number);
 	case FORM_SECONDS:
 		return parse_seconds(text, number);
 	case FORM_WORD:

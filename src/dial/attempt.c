@@ -129,6 +129,13 @@ static void on_transport_ready(struct transport *transport)
 	struct attempt *attempt = container_of(transport, struct attempt, transport);
 	struct scram_binding *binding = &attempt->handshake.terms.binding;
 
+	/* A client signs something only if it has sent a certificate. */
+	if (attempt->must_send_certificate &&
+	    !(transport->conn->ssl && SSL_get_signature_nid(transport->conn->ssl, &(int){0}))) {
+		transport->untrusted = true;
+		fail(attempt, "sslcertmode is require, but the server did not ask for the certificate");
+		return;
+	}
 	if (transport->conn->ssl && attempt->bind_channel)
 		binding->len = tls_end_point_hash(transport->conn->ssl, binding->hash);
 	attempt->ops = (struct conn_ops){.input = on_input, .closed = on_closed};

@@ -3,6 +3,8 @@
 #include "auth/secret.h"
 #include "wire/build.h"
 
+#include <stdio.h>
+
 enum { PROTOCOL_MAJOR = 3, SHORT_KEY = 2 * sizeof(uint32_t) };
 
 static enum handshake_verdict fail(struct handshake *handshake, const char *text)
@@ -11,7 +13,7 @@ static enum handshake_verdict fail(struct handshake *handshake, const char *text
 	return HANDSHAKE_FAILED;
 }
 
-/* A failure that trying again will not mend, whose text is already in `error`. */
+/* A failure that trying again will not cure, whose text is already in `error`. */
 static enum handshake_verdict give_up(struct handshake *handshake)
 {
 	struct error cause = handshake->error;
@@ -80,6 +82,10 @@ static enum handshake_verdict on_challenge(struct handshake *handshake, uint32_t
 	if (handshake->challenged)
 		return fail(handshake, "server asked for authentication twice");
 	handshake->challenged = true;
+	if (terms->refused_auth & (code == AUTH_REQUEST_SASL  ? SERVER_AUTH_SCRAM
+	                           : code == AUTH_REQUEST_MD5 ? SERVER_AUTH_MD5
+	                                                      : SERVER_AUTH_PASSWORD))
+		return refuse(handshake, "the server asked for a method that require_auth does not allow");
 	handshake->bound = code == AUTH_REQUEST_SASL && terms->binding.len && offers_binding(body);
 	if (terms->binding_required && !handshake->bound)
 		return refuse(handshake, "channel binding is required, but the server did not offer it");
@@ -131,6 +137,8 @@ static enum handshake_verdict on_authentication(struct handshake *handshake, str
 			return refuse(handshake, "the server ended SCRAM without proving itself");
 		if (handshake->terms.binding_required && !handshake->bound)
 			return refuse(handshake, "channel binding is required, but the server asked for no password");
+		if (!handshake->challenged && (handshake->terms.refused_auth & SERVER_AUTH_NONE))
+			return refuse(handshake, "require_auth is set, but the server asked for no password");
 		handshake->phase = PHASE_AUTHENTICATED;
 		return HANDSHAKE_GOING;
 	case AUTH_REQUEST_PASSWORD:
@@ -155,6 +163,8 @@ static enum handshake_verdict on_negotiation(struct handshake *handshake, struct
 	if (read_u32(&body) != 0 || !read_done(&body) || minor > handshake->terms.minor || handshake->negotiated)
 		return fail(handshake, "server sent an invalid NegotiateProtocolVersion");
 	handshake->negotiated = true;
+	if (handshake->terms.minor_required && minor < handshake->terms.minor)
+		return refuse(handshake, "the server's protocol is older than min_protocol_version");
 	handshake->terms.minor = minor;
 	return HANDSHAKE_GOING;
 }
@@ -195,10 +205,13 @@ static enum handshake_verdict on_parameter(struct handshake *handshake, struct r
 static enum handshake_verdict on_error(struct handshake *handshake, struct reader body)
 {
 	const char *sqlstate = error_field(body, 'C'), *text = error_field(body, 'M');
+	const char *routine = error_field(body, 'R');
 
 	fail(handshake, text ? text : "server sent an error with no message");
 	if (handshake->phase == PHASE_CONNECT_QUERY)
 		return HANDSHAKE_WARNING;
+	if (routine)
+		(void)snprintf(handshake->routine, sizeof handshake->routine, "%s", routine);
 	if (sqlstate && strlen(sqlstate) + 1 == sizeof handshake->sqlstate)
 		memcpy(handshake->sqlstate, sqlstate, sizeof handshake->sqlstate);
 	return HANDSHAKE_FAILED;

@@ -1,12 +1,17 @@
 #include "dial/hosts.h"
 
+#include "dial/dial.h"
 #include "pool/registry.h"
 
 struct host_memory {
 	uint32_t generation;
 	size_t count;
-	size_t next;    /* whose turn it is under round-robin */
-	size_t current; /* the one that last worked */
+	size_t next;      /* whose turn it is under round-robin */
+	size_t current;   /* the one that last worked */
+	usec_t worked_at; /* of that login, as is `rank` */
+	unsigned rank;
+	bool probing;
+	usec_t probed_at;
 	struct host_state {
 		usec_t avoid_until, promoted_at;
 		bool only_3_0;
@@ -36,9 +41,9 @@ static struct host_memory *memory_locked(struct pool *pool, uint32_t generation,
 	return memory;
 }
 
-static void order_locked(struct host_memory *memory, enum load_balance balance, struct host_order *order)
+static void order_locked(struct host_memory *memory, enum first_host start, struct host_order *order)
 {
-	size_t first = balance == LOAD_BALANCE_ROUND_ROBIN ? memory->next : memory->current;
+	size_t first = start == FIRST_IN_TURN ? memory->next : start == FIRST_LAST_USED ? memory->current : 0;
 	size_t placed = 0;
 	usec_t now = clock_now();
 
@@ -54,15 +59,15 @@ static void order_locked(struct host_memory *memory, enum load_balance balance, 
 	memory->next = order->hosts[0] + 1U;
 }
 
-void hosts_order(struct pool *pool, uint32_t generation, const struct config_database *entry, struct host_order *order)
+void hosts_order(struct pool *pool, uint32_t generation, size_t count, enum first_host first, struct host_order *order)
 {
 	order->only_3_0 = 0;
-	for (size_t i = 0; i < entry->host_count; i++)
+	for (size_t i = 0; i < count; i++)
 		order->hosts[i] = (uint8_t)i;
 	pthread_mutex_lock(&pool->lock);
-	struct host_memory *memory = memory_locked(pool, generation, entry->host_count);
+	struct host_memory *memory = memory_locked(pool, generation, count);
 	if (memory)
-		order_locked(memory, entry->load_balance_hosts, order);
+		order_locked(memory, first, order);
 	pthread_mutex_unlock(&pool->lock);
 }
 
@@ -77,7 +82,7 @@ void hosts_failed(struct pool *pool, uint32_t generation, size_t host, usec_t av
 	pthread_mutex_unlock(&pool->lock);
 }
 
-void hosts_worked(struct pool *pool, uint32_t generation, size_t host, bool only_3_0)
+void hosts_worked(struct pool *pool, uint32_t generation, size_t host, bool only_3_0, unsigned rank)
 {
 	pthread_mutex_lock(&pool->lock);
 	struct host_state *state = state_locked(pool, generation, host);
@@ -85,6 +90,37 @@ void hosts_worked(struct pool *pool, uint32_t generation, size_t host, bool only
 		state->avoid_until = 0;
 		state->only_3_0 = only_3_0;
 		pool->dial->current = host;
+		pool->dial->worked_at = clock_now();
+		pool->dial->rank = rank;
+	}
+	pthread_mutex_unlock(&pool->lock);
+}
+
+usec_t hosts_outranked_at(struct pool *pool, uint32_t generation, unsigned rank)
+{
+	pthread_mutex_lock(&pool->lock);
+	usec_t when = state_locked(pool, generation, 0) && pool->dial->rank < rank ? pool->dial->worked_at : 0;
+	pthread_mutex_unlock(&pool->lock);
+	return when;
+}
+
+bool hosts_begin_probe(struct pool *pool, uint32_t generation, usec_t interval)
+{
+	pthread_mutex_lock(&pool->lock);
+	bool due = state_locked(pool, generation, 0) && !pool->dial->probing &&
+	           clock_now() - pool->dial->probed_at >= interval;
+	if (due)
+		pool->dial->probing = true;
+	pthread_mutex_unlock(&pool->lock);
+	return due;
+}
+
+void hosts_end_probe(struct pool *pool, uint32_t generation)
+{
+	pthread_mutex_lock(&pool->lock);
+	if (state_locked(pool, generation, 0)) {
+		pool->dial->probing = false;
+		pool->dial->probed_at = clock_now();
 	}
 	pthread_mutex_unlock(&pool->lock);
 }

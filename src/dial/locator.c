@@ -47,7 +47,7 @@ static bool locate_address(struct locator *locator, const char *host)
 
 static void read_answer(struct locator *locator)
 {
-	if (dns_read(locator->name, &locator->addresses, &locator->error))
+	if (dns_read(locator->name, locator->order, &locator->addresses, &locator->error))
 		locator->count = locator->addresses.count;
 }
 
@@ -120,16 +120,37 @@ static struct endpoint endpoint_of(const struct dns_address *address)
 	return endpoint;
 }
 
+static struct endpoint endpoint_at(const struct locator *locator, size_t index)
+{
+	struct endpoint endpoint = locator->name ? endpoint_of(&locator->addresses.items[index]) : locator->literal;
+
+	if (endpoint.any.sa_family == AF_INET)
+		endpoint.v4.sin_port = htons((uint16_t)locator->port);
+	else if (endpoint.any.sa_family == AF_INET6)
+		endpoint.v6.sin6_port = htons((uint16_t)locator->port);
+	return endpoint;
+}
+
+void locator_prefer(struct locator *locator, const struct endpoint *endpoint)
+{
+	struct dns_address *items = locator->addresses.items;
+
+	for (size_t i = 1; i < locator->count; i++) {
+		const struct endpoint candidate = endpoint_at(locator, i);
+		const struct dns_address address = items[i];
+
+		if (endpoint_equal(&candidate, endpoint)) {
+			memmove(items + 1, items, i * sizeof *items);
+			items[0] = address;
+		}
+	}
+}
+
 bool locator_next(struct locator *locator, struct endpoint *endpoint)
 {
 	if (locator_exhausted(locator))
 		return false;
-	locator->next++;
-	*endpoint = locator->name ? endpoint_of(locator_address(locator)) : locator->literal;
-	if (endpoint->any.sa_family == AF_INET)
-		endpoint->v4.sin_port = htons((uint16_t)locator->port);
-	else if (endpoint->any.sa_family == AF_INET6)
-		endpoint->v6.sin6_port = htons((uint16_t)locator->port);
+	*endpoint = endpoint_at(locator, locator->next++);
 	return true;
 }
 

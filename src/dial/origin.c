@@ -1,23 +1,11 @@
 /* origin.c: retires servers whose host is no longer what it was chosen for. */
 #include "dial/origin.h"
 
+#include "dial/dial.h"
 #include "dial/hosts.h"
+#include "dial/probe.h"
+#include "dial/writer.h"
 #include "link/server.h"
-
-bool dial_init(struct loop *control, const struct config *config, struct error *error)
-{
-	return dns_start(control->base, &config->settings, error);
-}
-
-void dial_configure(const struct config *config)
-{
-	dns_configure(&config->settings);
-}
-
-void dial_shutdown(void)
-{
-	dns_stop();
-}
 
 /* Each connection hears of a promotion only with its next query, so the first to hear tells the pool. */
 void dial_parameter(struct server *server, const char *name, const char *value)
@@ -29,21 +17,41 @@ void dial_parameter(struct server *server, const char *name, const char *value)
 	hosts_promoted(server->shard->pool, server->generation, origin->index);
 }
 
+static const char *reason_to_retire(const struct server *server)
+{
+	const struct origin *origin = server->origin;
+	struct pool *pool = server->shard->pool;
+
+	if (origin->name && dns_withdrawn(origin->name, &origin->address))
+		return "its address has left DNS";
+	if (origin->chosen_as_standby &&
+	    hosts_promoted_at(pool, server->generation, origin->index) > server->connect_time)
+		return "its standby has been promoted";
+	if (origin->rank && hosts_outranked_at(pool, server->generation, origin->rank) > server->connect_time)
+		return "a preferred host is back";
+	return NULL;
+}
+
 void dial_review(struct server *server)
 {
 	const struct origin *origin = server->origin;
-	const char *reason = NULL;
 
-	if (!origin || server->close_needed)
+	if (!origin)
 		return;
-	if (origin->name && dns_withdrawn(origin->name, &origin->address))
-		reason = "its address has left DNS";
-	else if (origin->chosen_as_standby &&
-	         hosts_promoted_at(server->shard->pool, server->generation, origin->index) > server->connect_time)
-		reason = "its standby has been promoted";
+	if (server_close_needed(server)) {
+		/* Even in a transaction: what it writes there would be missing from the host that all others now use.
+		 */
+		if (origin->chosen_as_writer && writer_has_left(server->shard->pool->database, &origin->endpoint))
+			server_close(server, "the database's writes have moved to another host", "writes have moved");
+		return;
+	}
+
+	const char *reason = reason_to_retire(server);
 	if (reason) {
 		server_log(server, LEVEL_LOG, "retiring because %s", reason);
 		server_retire(server);
+	} else if (origin->rank) {
+		probe_if_due(server);
 	}
 }
 

@@ -21,6 +21,12 @@ static void fail(struct transport *transport, const char *what, const char *why)
 	transport->failed(transport, error.text);
 }
 
+static void distrust(struct transport *transport, const char *what, const char *why)
+{
+	transport->untrusted = true;
+	fail(transport, what, why);
+}
+
 static void on_connect_failure(struct conn *conn, const char *why)
 {
 	fail(transport_of(conn), "connect failed", why ? why : "the server closed the connection");
@@ -28,12 +34,15 @@ static void on_connect_failure(struct conn *conn, const char *why)
 
 static void on_tls_failure(struct conn *conn, const char *why)
 {
-	fail(transport_of(conn), "TLS handshake error", why ? why : "the server closed the connection");
+	distrust(transport_of(conn), "TLS handshake error", why ? why : "the server closed the connection");
 }
 
 static void on_secured(struct conn *conn)
 {
-	transport_of(conn)->ready(transport_of(conn));
+	if (worker_settings()->url.direct_tls && !tls_alpn_agreed(conn->ssl))
+		distrust(transport_of(conn), "the server did not agree to the ALPN name postgresql", NULL);
+	else
+		transport_of(conn)->ready(transport_of(conn));
 }
 
 static void start_tls(struct transport *transport)
@@ -70,30 +79,41 @@ static void on_tls_answer(struct conn *conn)
 	else if (answer == 'S')
 		start_tls(transport);
 	else if (transport->encryption == ENCRYPT_ALWAYS)
-		fail(transport, "server refused SSL", NULL);
+		distrust(transport, "server refused SSL", NULL);
 	else
 		transport->ready(transport);
+}
+
+static void request_tls(struct buf *out)
+{
+	size_t mark = message_begin(out, 0);
+
+	put_u32(out, SSL_REQUEST_CODE);
+	message_end(out, mark);
 }
 
 static void on_connected(struct conn *conn)
 {
 	struct transport *transport = transport_of(conn);
+	const struct url_settings *url = &worker_settings()->url;
+	bool local = transport->endpoint.any.sa_family == AF_UNIX;
+	uid_t uid;
 
-	if (transport->encryption == ENCRYPT_NEVER || transport->endpoint.any.sa_family == AF_UNIX) {
+	if (local && url->checks_peer && !(socket_peer_uid(conn->fd, &uid) && uid == url->peer_uid))
+		distrust(transport, "the server does not run as the user that requirepeer names", NULL);
+	else if (local || transport->encryption == ENCRYPT_NEVER)
 		transport->ready(transport);
-		return;
-	}
-
-	struct buf *out = conn_output(conn);
-	size_t mark = message_begin(out, 0);
-	put_u32(out, SSL_REQUEST_CODE);
-	message_end(out, mark);
+	else if (url->direct_tls)
+		start_tls(transport);
+	else
+		request_tls(conn_output(conn));
 }
 
 bool transport_open(struct transport *transport, struct error *error)
 {
 	int fd = socket_connect(&transport->endpoint.any, transport->endpoint.size, worker_settings());
 
+	transport->untrusted = false;
 	if (fd < 0)
 		return error_set(error, "connect failed: %m");
 	transport->ops =

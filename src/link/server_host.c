@@ -31,20 +31,19 @@ static enum quota_kind limit_checked_by(const char *routine)
 	return strcmp(routine, "CheckMyDatabase") == 0 ? QUOTA_DATABASE : QUOTA_HOST;
 }
 
-bool server_host_failed(struct server *server, const char *sqlstate, const char *routine, const char *text)
+void server_host_failed(struct server *server, const char *sqlstate, const char *routine, const char *text)
 {
 	struct host *host = slots_host(&server->pooled);
 	enum quota_kind kind = limit_checked_by(routine);
 
 	if (!host)
-		return false;
+		return;
 	host_note_failure(host, text);
 	if (server->replication || strcmp(sqlstate, SQLSTATE_TOO_MANY_CONNECTIONS) != 0 ||
 	    !slots_refused(&server->pooled, kind))
-		return false;
+		return;
 	server_log(server, LEVEL_WARNING, "server is full, so clients will queue: %s", text);
 	note_full(server, host);
-	return true;
 }
 
 void server_host_role(struct server *server, bool standby)

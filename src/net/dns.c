@@ -52,8 +52,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list names = {&names, &names}, zones = {&zones, &zones};
 static usec_t max_ttl, nxdomain_ttl, zone_period;
 static struct resolver *resolver;
-static struct event *ticker; /* fires when `bell` is rung, and from then on every TICK */
-static int bell = -1;
+static struct event *ticker; /* fires when `wakeup` is written to, and from then on every TICK */
+static int wakeup = -1;
 
 static struct dns_name *name_at(struct list *node)
 {
@@ -181,7 +181,7 @@ static void leave_zone_locked(struct dns_name *name)
 	name->zone = NULL;
 }
 
-static void tend_name_locked(struct dns_name *name, usec_t now)
+static void refresh_name_locked(struct dns_name *name, usec_t now)
 {
 	if (!zone_period)
 		leave_zone_locked(name);
@@ -196,8 +196,11 @@ static void tend_name_locked(struct dns_name *name, usec_t now)
 		name->asking = true;
 		name->asked = now;
 		name->query.done = on_host;
+		name->query.name = name->entry.text;
+		name->query.had_v4 = !name->failure && dns_has_family(&name->addresses, AF_INET);
+		name->query.had_v6 = !name->failure && dns_has_family(&name->addresses, AF_INET6);
 		pthread_mutex_unlock(&lock);
-		resolver_find_host(resolver, name->entry.text, &name->query);
+		resolver_find_host(resolver, &name->query);
 		pthread_mutex_lock(&lock);
 	} else if (!name->holders && now - name->expires > KEEP_UNUSED) {
 		leave_zone_locked(name);
@@ -206,7 +209,7 @@ static void tend_name_locked(struct dns_name *name, usec_t now)
 	}
 }
 
-static void tend_zone_locked(struct zone *zone, usec_t now)
+static void refresh_zone_locked(struct zone *zone, usec_t now)
 {
 	if (zone->asking)
 		return;
@@ -223,20 +226,20 @@ static void tend_zone_locked(struct zone *zone, usec_t now)
 	}
 }
 
-/* A name that is added behind the walk has rung the bell, and gets the next one. */
+/* The lock is released during the walk. A name added meanwhile may be missed, but it has made `wakeup` readable. */
 static void on_tick(evutil_socket_t fd, short what, void *arg)
 {
 	usec_t now = clock_now();
-	eventfd_t rings;
+	eventfd_t count;
 
 	(void)arg;
 	if (what & EV_READ)
-		eventfd_read(fd, &rings);
+		eventfd_read(fd, &count);
 	pthread_mutex_lock(&lock);
 	list_each_safe(node, &names)
-		tend_name_locked(name_at(node), now);
+		refresh_name_locked(name_at(node), now);
 	list_each_safe(node, &zones)
-		tend_zone_locked(zone_at(node), now);
+		refresh_zone_locked(zone_at(node), now);
 	pthread_mutex_unlock(&lock);
 	event_add(ticker, &(struct timeval){.tv_usec = TICK});
 }
@@ -246,8 +249,8 @@ bool dns_start(struct event_base *base, const struct settings *settings, struct 
 	resolver = resolver_new(base, settings->resolv_conf, error);
 	if (!resolver)
 		return false;
-	bell = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
-	ticker = bell < 0 ? NULL : event_new(base, bell, EV_READ | EV_PERSIST, on_tick, NULL);
+	wakeup = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+	ticker = wakeup < 0 ? NULL : event_new(base, wakeup, EV_READ | EV_PERSIST, on_tick, NULL);
 	if (!ticker || event_add(ticker, NULL) != 0) {
 		error_set(error, "could not start the resolver: %m");
 		dns_stop();
@@ -285,10 +288,10 @@ void dns_stop(void)
 		resolver_free(stopping);
 	if (ticker)
 		event_free(ticker);
-	if (bell >= 0)
-		close(bell);
+	if (wakeup >= 0)
+		close(wakeup);
 	ticker = NULL;
-	bell = -1;
+	wakeup = -1;
 	for (struct list *node; (node = list_pop(&names)) || (node = list_pop(&zones));)
 		free(container_of(node, struct entry, node));
 }
@@ -324,7 +327,7 @@ bool dns_ready(struct dns_name *name, struct dns_waiter *waiter)
 		list_append(&name->waiters, &waiter->node);
 	pthread_mutex_unlock(&lock);
 	if (!ready)
-		eventfd_write(bell, 1);
+		eventfd_write(wakeup, 1);
 	return ready;
 }
 
@@ -337,13 +340,28 @@ bool dns_abandon(struct dns_waiter *waiter)
 	return waiting;
 }
 
-bool dns_read(struct dns_name *name, struct dns_addresses *addresses, struct error *error)
+/* How many of the addresses came before this one in the answer. */
+static size_t place_in_answer(const struct dns_addresses *addresses, size_t index)
+{
+	size_t place = 0;
+
+	for (size_t i = 0; i < addresses->count; i++)
+		place += addresses->places[i] < addresses->places[index] ||
+		         (addresses->places[i] == addresses->places[index] && i < index);
+	return place;
+}
+
+bool dns_read(struct dns_name *name, enum dns_order order, struct dns_addresses *addresses, struct error *error)
 {
 	pthread_mutex_lock(&lock);
 	const char *failure = name->failure;
 	size_t count = failure ? 0 : name->addresses.count;
-	for (size_t i = 0; i < count; i++)
-		addresses->items[i] = name->addresses.items[(name->turn + i) % count];
+	for (size_t i = 0; i < count; i++) {
+		size_t place = order == DNS_IN_TURN ? (i + count - name->turn % count) % count
+		                                    : place_in_answer(&name->addresses, i);
+
+		addresses->items[place] = name->addresses.items[i];
+	}
 	addresses->count = count;
 	name->turn++;
 	pthread_mutex_unlock(&lock);

@@ -109,6 +109,31 @@ static bool set_name_servers(ares_channel channel, const char *path, struct erro
 	return ok;
 }
 
+/* Before 1.22, c-ares makes an invalid name with the search domain ".", which systemd-resolved writes, and stops there.
+ * An empty domain means the same. Replaces the channel if it has such a domain. */
+static int mend_root_domain(ares_channel *channel, struct ares_options *options, int mask)
+{
+	struct ares_options read;
+	int read_mask, status = ares_save_options(*channel, &read, &read_mask);
+	bool has_root = false;
+
+	for (int i = 0; status == ARES_SUCCESS && i < read.ndomains; i++) {
+		if (strcmp(read.domains[i], ".") == 0) {
+			*read.domains[i] = '\0';
+			has_root = true;
+		}
+	}
+	if (has_root || status != ARES_SUCCESS)
+		ares_destroy(*channel);
+	if (has_root) {
+		options->domains = read.domains;
+		options->ndomains = read.ndomains;
+		status = ares_init_options(channel, options, mask | ARES_OPT_DOMAINS);
+	}
+	ares_destroy_options(&read);
+	return status;
+}
+
 /* Replaces the channel, or leaves the old one after a failure. */
 static bool open_channel(struct resolver *resolver, struct error *error)
 {
@@ -123,7 +148,11 @@ static bool open_channel(struct resolver *resolver, struct error *error)
 #ifdef ARES_OPT_QUERY_CACHE
 	mask |= ARES_OPT_QUERY_CACHE; /* with a lifetime of 0: dns_max_ttl alone decides */
 #endif
-	int status = ares_init_options(&channel, &options, mask | (*resolver->resolv_conf ? ARES_OPT_RESOLVCONF : 0));
+	mask |= *resolver->resolv_conf ? ARES_OPT_RESOLVCONF : 0;
+
+	int status = ares_init_options(&channel, &options, mask);
+	if (status == ARES_SUCCESS && ARES_VERSION < 0x011600)
+		status = mend_root_domain(&channel, &options, mask);
 	if (status != ARES_SUCCESS)
 		return error_set(error, "could not start the resolver: %s", ares_strerror(status));
 	if (*resolver->resolv_conf && !set_name_servers(channel, resolver->resolv_conf, error)) {
@@ -207,43 +236,61 @@ static void add_address(struct dns_addresses *set, const struct sockaddr *from)
 	if (set->count < DNS_ADDRESSES_MAX)
 		set->count++;
 	memmove(&set->items[at + 1], &set->items[at], (set->count - at - 1) * sizeof address);
+	memmove(&set->places[at + 1], &set->places[at], (set->count - at - 1) * sizeof *set->places);
 	set->items[at] = address;
+	set->places[at] = (uint16_t)(set->count - 1);
 }
 
+static void ask_for(struct host_query *query, int family);
+
+/* A query for both families has one status, which hides a failure for one of them behind the other's answer. So a
+ * family that has lost all its addresses is asked for again, alone. */
 static void on_addresses(void *arg, int status, int timeouts, struct ares_addrinfo *result)
 {
 	struct host_query *query = arg;
-	struct dns_addresses found = {0};
 	enum resolution outcome = RESOLVED;
 
-	if (result) {
-		for (const struct ares_addrinfo_node *node = result->nodes; node; node = node->ai_next)
-			add_address(&found, node->ai_addr);
+	for (const struct ares_addrinfo_node *node = result ? result->nodes : NULL; node; node = node->ai_next)
+		add_address(&query->found, node->ai_addr);
+	if (result)
 		ares_freeaddrinfo(result);
-	}
-	if (status == ARES_SUCCESS && !found.count)
+	if (status == ARES_SUCCESS && !query->found.count)
 		status = ARES_ENODATA;
-	/* One status stands for both address families, and the one that has records may be the one that timed out. */
+	/* The family that has records may be the one that timed out. */
 	if (status == ARES_ENODATA && timeouts)
 		status = ARES_ETIMEOUT;
-	if (status == ARES_ENOTFOUND || status == ARES_ENODATA || status == ARES_EBADNAME) {
-		outcome = RESOLVED_NO_SUCH_NAME;
-	} else if (status != ARES_SUCCESS) {
+	if (status != ARES_SUCCESS && status != ARES_ENOTFOUND && status != ARES_ENODATA && status != ARES_EBADNAME) {
 		outcome = RESOLUTION_FAILED;
 		query->resolver->reopen = true;
+	} else if (query->had_v4 && !dns_has_family(&query->found, AF_INET)) {
+		query->had_v4 = false;
+		ask_for(query, AF_INET);
+		return;
+	} else if (query->had_v6 && !dns_has_family(&query->found, AF_INET6)) {
+		query->had_v6 = false;
+		ask_for(query, AF_INET6);
+		return;
+	} else if (!query->found.count) {
+		outcome = RESOLVED_NO_SUCH_NAME;
 	}
 	query->resolver->running--;
-	query->done(query, outcome, &found, ares_strerror(status));
+	query->done(query, outcome, &query->found, ares_strerror(status));
 }
 
-void resolver_find_host(struct resolver *resolver, const char *name, struct host_query *query)
+static void ask_for(struct host_query *query, int family)
 {
 	const struct ares_addrinfo_hints hints = {
-		.ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+		.ai_flags = ARES_AI_NOSORT, .ai_family = family, .ai_socktype = SOCK_STREAM};
 
+	ares_getaddrinfo(query->resolver->channel, query->name, NULL, &hints, on_addresses, query);
+}
+
+void resolver_find_host(struct resolver *resolver, struct host_query *query)
+{
 	query->resolver = resolver;
+	query->found.count = 0;
 	begin_query(resolver);
-	ares_getaddrinfo(resolver->channel, name, NULL, &hints, on_addresses, query);
+	ask_for(query, AF_UNSPEC);
 	arm_timer(resolver);
 }
 

@@ -3,8 +3,9 @@
 
 #include "base/list.h"
 #include "config/settings.h"
+#include "net/tls_host.h"
+#include "net/tls_identity.h"
 
-#include <arpa/inet.h>
 #include <openssl/err.h>
 #include <openssl/sha.h>
 #include <openssl/x509v3.h>
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 #define NO_CONTEXT "could not create a TLS context: out of memory"
 
@@ -21,7 +23,7 @@ struct tls_contexts {
 	atomic_uint refs;
 	SSL_CTX *accepting, *connecting; /* NULL where sslmode is `disable` */
 	SSL_CTX *http;                   /* NULL without http_tls */
-	bool check_host;
+	bool check_host, send_sni;
 	unsigned char server_digest[SHA256_DIGEST_LENGTH];
 };
 
@@ -42,16 +44,9 @@ static bool given(const char *value)
 	return *value != '\0';
 }
 
-/* Names the setting, with OpenSSL's first complaint, which is the most specific. */
 static bool refuse(const struct side *side, const char *key, const char *value, struct error *error)
 {
-	unsigned long code = ERR_get_error();
-	char text[128];
-	const char *reason = ERR_SYSTEM_ERROR(code) ? strerror_r(ERR_GET_REASON(code), text, sizeof text)
-	                                            : ERR_reason_error_string(code);
-
-	return error_set(error, "could not use %s_%s \"%s\": %s", side->prefix, key, value,
-	                 reason ? reason : "invalid value");
+	return tls_refuse_setting(side->prefix, key, value, error);
 }
 
 /* A set of protocol versions is the OR of the options that would turn them off. */
@@ -114,52 +109,11 @@ static bool set_ciphers(SSL_CTX *ctx, const struct side *side, struct error *err
 	return true;
 }
 
-/* Without this, OpenSSL would ask the terminal for the passphrase of an encrypted key. */
-static int no_passphrase(char *text, int size, int writing, void *asked)
+static bool set_identity(SSL_CTX *ctx, const struct side *side, const char *passphrase, struct error *error)
 {
-	(void)writing;
-	if (size > 0)
-		*text = '\0';
-	if (asked)
-		*(bool *)asked = true;
-	return -1;
-}
+	const struct tls_identity identity = {side->prefix, side->cert_file, side->key_file, passphrase};
 
-/* A certificate that comes alone gets its intermediates from the CA file. OpenSSL would look for them, and check
- * their signatures, in every handshake. */
-static bool complete_chain(SSL_CTX *ctx)
-{
-	STACK_OF(X509) *chain = NULL;
-
-	SSL_CTX_set_mode(ctx, SSL_MODE_NO_AUTO_CHAIN);
-	SSL_CTX_get0_chain_certs(ctx, &chain);
-	return sk_X509_num(chain) > 0 ||
-	       SSL_CTX_build_cert_chain(ctx, SSL_BUILD_CHAIN_FLAG_NO_ROOT | SSL_BUILD_CHAIN_FLAG_IGNORE_ERROR |
-	                                             SSL_BUILD_CHAIN_FLAG_CLEAR_ERROR) > 0;
-}
-
-static bool set_identity(SSL_CTX *ctx, const struct side *side, struct error *error)
-{
-	bool encrypted = false;
-
-	if (!given(side->cert_file) || !given(side->key_file))
-		return error_set(error, "TLS needs both %s_tls_cert_file and %s_tls_key_file", side->prefix,
-		                 side->prefix);
-	SSL_CTX_set_default_passwd_cb(ctx, no_passphrase);
-	if (SSL_CTX_use_certificate_chain_file(ctx, side->cert_file) != 1)
-		return refuse(side, "tls_cert_file", side->cert_file, error);
-
-	SSL_CTX_set_default_passwd_cb_userdata(ctx, &encrypted);
-	bool loaded = SSL_CTX_use_PrivateKey_file(ctx, side->key_file, SSL_FILETYPE_PEM) == 1;
-	SSL_CTX_set_default_passwd_cb_userdata(ctx, NULL);
-	if (encrypted)
-		return error_set(error, "%s_tls_key_file \"%s\" needs a passphrase", side->prefix, side->key_file);
-	if (!loaded && ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_X509)
-		return refuse(side, "tls_key_file", side->key_file, error);
-	if (!loaded || SSL_CTX_check_private_key(ctx) != 1)
-		return error_set(error, "%s_tls_key_file \"%s\" does not match the certificate in \"%s\"", side->prefix,
-		                 side->key_file, side->cert_file);
-	return complete_chain(ctx) || refuse(side, "tls_cert_file", side->cert_file, error);
+	return tls_identity_use(ctx, &identity, error);
 }
 
 static bool set_common(SSL_CTX *ctx, const struct side *side, struct error *error)
@@ -203,7 +157,7 @@ static bool set_up_accepting(SSL_CTX *ctx, const struct settings *settings, stru
 	const struct side side = SIDE(settings, client);
 	const char *curve = settings->client_tls_ecdhcurve, *dhe = settings->client_tls_dheparams;
 
-	if (!set_common(ctx, &side, error) || !set_identity(ctx, &side, error))
+	if (!set_common(ctx, &side, error) || !set_identity(ctx, &side, NULL, error))
 		return false;
 	if (given(curve) && strcasecmp(curve, "auto") != 0 && strcasecmp(curve, "none") != 0 &&
 	    SSL_CTX_set1_groups_list(ctx, curve) != 1)
@@ -233,43 +187,47 @@ static bool set_up_http(SSL_CTX *ctx, const struct side *side, struct error *err
 	if (!ctx)
 		return error_set(error, NO_CONTEXT);
 	SSL_CTX_set_min_proto_version(ctx, TLS1_2_VERSION);
-	return set_identity(ctx, side, error);
+	return set_identity(ctx, side, NULL, error);
 }
 
-/* Like libpq, finds an address in the common name of a certificate that has no alternative names. */
-static int accept_address_as_name(int ok, X509_STORE_CTX *store)
+static bool trust_system(SSL_CTX *ctx, const struct url_settings *url, struct error *error)
 {
-	X509 *cert = X509_STORE_CTX_get0_cert(store);
+	const char *bundle = getenv(X509_get_default_cert_file_env());
 
-	if (ok || X509_STORE_CTX_get_error(store) != X509_V_ERR_IP_ADDRESS_MISMATCH ||
-	    X509_get_ext_by_NID(cert, NID_subject_alt_name, -1) >= 0)
-		return ok;
-
-	char *address = X509_VERIFY_PARAM_get1_ip_asc(X509_STORE_CTX_get0_param(store));
-	ok = address && X509_check_host(cert, address, 0, X509_CHECK_FLAG_NO_WILDCARDS, NULL) == 1;
-	OPENSSL_free(address);
-	if (ok)
-		X509_STORE_CTX_set_error(store, X509_V_OK);
-	return ok;
+	/* SSL_CTX_set_default_verify_paths passes over a missing file, but also reads the system's directory. */
+	return (url->system_roots
+	                ? SSL_CTX_set_default_verify_paths(ctx)
+	                : SSL_CTX_load_verify_file(ctx, bundle ? bundle : X509_get_default_cert_file())) == 1 ||
+	       error_set(error, "server_tls_ca_file is empty and the system's certificates cannot be loaded");
 }
 
-static bool set_up_connecting(SSL_CTX *ctx, const struct side *side, struct error *error)
+/* As in libpq, every certificate of the chain then needs a current list from its issuer. */
+static bool load_revocations(SSL_CTX *ctx, const struct url_settings *url, struct error *error)
+{
+	X509_STORE *store = SSL_CTX_get_cert_store(ctx);
+
+	if (url->crl_file && X509_STORE_load_file(store, url->crl_file) != 1)
+		return error_set(error, "could not read a revocation list from \"%s\"", url->crl_file);
+	if (url->crl_dir && (access(url->crl_dir, X_OK) != 0 || X509_STORE_load_path(store, url->crl_dir) != 1))
+		return error_set(error, "could not use sslcrldir \"%s\": %m", url->crl_dir);
+	if (url->crl_file || url->crl_dir)
+		X509_STORE_set_flags(store, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
+	return true;
+}
+
+static bool set_up_connecting(SSL_CTX *ctx, const struct side *side, const struct url_settings *url,
+                              struct error *error)
 {
 	if (!set_common(ctx, side, error))
 		return false;
-	if ((given(side->cert_file) || given(side->key_file)) && !set_identity(ctx, side, error))
+	if ((given(side->cert_file) || given(side->key_file)) && !set_identity(ctx, side, url->key_password, error))
 		return false;
 	if (SSL_CTX_set_alpn_protos(ctx, alpn, sizeof alpn - 1) != 0)
 		return error_set(error, "could not set the TLS application protocol: out of memory");
-	if (side->mode < SSLMODE_VERIFY_CA)
+	if (side->mode < SSLMODE_VERIFY_CA && !url->verifies_chain)
 		return true;
-
-	/* SSL_CTX_set_default_verify_file would pass over a missing file. */
-	const char *bundle = getenv(X509_get_default_cert_file_env());
-	if (!given(side->ca_file) && SSL_CTX_load_verify_file(ctx, bundle ? bundle : X509_get_default_cert_file()) != 1)
-		return error_set(error, "server_tls_ca_file is empty and the system's certificates cannot be loaded");
-	SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER, accept_address_as_name);
-	return true;
+	SSL_CTX_set_verify(ctx, SSL_VERIFY_PEER, tls_host_verify);
+	return (given(side->ca_file) || trust_system(ctx, url, error)) && load_revocations(ctx, url, error);
 }
 
 /* An unreadable file counts as empty; loading it reports the cause. */
@@ -289,18 +247,26 @@ static bool digest_file(EVP_MD_CTX *digest, const char *path)
 	return fclose(file) == 0 && ok;
 }
 
-static bool digest_side(const struct side *side, unsigned char *out, struct error *error)
+static bool digest_side(const struct side *side, const struct url_settings *url, unsigned char *out,
+                        struct error *error)
 {
-	const char *texts[] = {side->protocols, side->ciphers,  side->tls13_ciphers,
-	                       side->cert_file, side->key_file, side->ca_file};
+	const char *texts[] = {side->protocols,
+	                       side->ciphers,
+	                       side->tls13_ciphers,
+	                       side->cert_file,
+	                       side->key_file,
+	                       side->ca_file,
+	                       url->crl_dir ? url->crl_dir : ""};
+	const char *files[] = {side->cert_file, side->key_file, side->ca_file, url->crl_file ? url->crl_file : ""};
 	EVP_MD_CTX *digest = EVP_MD_CTX_new();
 	bool ok = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL) &&
 	          EVP_DigestUpdate(digest, &side->mode, sizeof side->mode);
 
 	for (size_t i = 0; ok && i < lengthof(texts); i++)
 		ok = EVP_DigestUpdate(digest, texts[i], strlen(texts[i]) + 1);
-	ok = ok && digest_file(digest, side->cert_file) && digest_file(digest, side->key_file) &&
-	     digest_file(digest, side->ca_file) && EVP_DigestFinal_ex(digest, out, NULL);
+	for (size_t i = 0; ok && i < lengthof(files); i++)
+		ok = digest_file(digest, files[i]);
+	ok = ok && EVP_DigestFinal_ex(digest, out, NULL);
 	EVP_MD_CTX_free(digest);
 	return ok || error_set(error, "could not hash the server TLS settings");
 }
@@ -322,9 +288,10 @@ static bool set_up(struct tls_contexts *contexts, const struct settings *setting
 	if (server.mode == SSLMODE_DISABLE)
 		return true;
 	contexts->check_host = server.mode == SSLMODE_VERIFY_FULL;
+	contexts->send_sni = !settings->url.no_sni;
 	contexts->connecting = SSL_CTX_new(TLS_client_method());
-	return digest_side(&server, contexts->server_digest, error) &&
-	       set_up_connecting(contexts->connecting, &server, error);
+	return digest_side(&server, &settings->url, contexts->server_digest, error) &&
+	       set_up_connecting(contexts->connecting, &server, &settings->url, error);
 }
 
 struct tls_contexts *tls_contexts_new(const struct settings *settings, struct error *error)
@@ -387,33 +354,11 @@ SSL *tls_new_http(const struct tls_contexts *contexts)
 	return new_accepting(contexts->http);
 }
 
-static bool name_peer(SSL *ssl, const char *host, bool check)
-{
-	X509_VERIFY_PARAM *param = SSL_get0_param(ssl);
-	char name[TLSEXT_MAXLEN_host_name + 1];
-	struct in6_addr address;
-	size_t len = strcspn(host, "%"); /* neither an IPv6 zone nor a final dot appears in certificates */
-
-	if (len && host[len - 1] == '.')
-		len--;
-	if (!len || len >= sizeof name)
-		return false;
-	memcpy(name, host, len);
-	name[len] = '\0';
-	if (inet_pton(AF_INET, name, &address) == 1 || inet_pton(AF_INET6, name, &address) == 1)
-		return !check || X509_VERIFY_PARAM_set1_ip_asc(param, name) == 1;
-	if (name[0] == '.') /* to OpenSSL, that means any subdomain */
-		return false;
-	X509_VERIFY_PARAM_set_hostflags(param, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
-	return SSL_set_tlsext_host_name(ssl, name) == 1 &&
-	       (!check || X509_VERIFY_PARAM_set1_host(param, name, len) == 1);
-}
-
 SSL *tls_new_connecting(const struct tls_contexts *contexts, const char *host)
 {
 	SSL *ssl = contexts->connecting ? SSL_new(contexts->connecting) : NULL;
 
-	if (!ssl || !name_peer(ssl, host, contexts->check_host)) {
+	if (!ssl || !tls_host_expect(ssl, host, contexts->send_sni, contexts->check_host)) {
 		SSL_free(ssl);
 		ERR_clear_error();
 		return NULL;

@@ -159,6 +159,7 @@ static bool database_made(struct database *database)
 
 static void database_freed(struct database *database)
 {
+	dial_database_free(database);
 	rewrite_database_free(database);
 	catalog_database_free(database);
 }

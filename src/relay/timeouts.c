@@ -271,6 +271,7 @@ void worker_close_all(struct worker *worker)
 			server_finish_closing(container_of(shard->servers.next, struct server, pooled.node));
 	}
 	cancel_worker_stop();
+	dial_worker_stop();
 	while ((client = first_client(&worker->lingering)))
 		client_stop_lingering(client);
 }

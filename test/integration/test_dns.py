@@ -6,6 +6,7 @@ import pytest
 from support import messages as m
 from support.client import HOLD
 from support.name_server import NameServer
+from support.scripted_names import SERVFAIL, ScriptedNames
 from support.system import free_port, wait_until
 
 A, B, C = "127.0.0.2", "127.0.0.3", "127.0.0.4"
@@ -15,6 +16,11 @@ A, B, C = "127.0.0.2", "127.0.0.3", "127.0.0.4"
 def names(workdir):
     with contextlib.closing(NameServer(workdir, db=[A])) as server:
         yield server
+
+
+@pytest.fixture
+def scripted(workdir, cleanup):
+    return lambda search, records: cleanup.enter_context(contextlib.closing(ScriptedNames(workdir, search, records)))
 
 
 @pytest.fixture
@@ -178,3 +184,32 @@ def test_a_bad_resolv_conf_stops_the_start(make_pooler, content, cause):
         pooler.write("resolv.conf", content)
     done = pooler.run(pooler.ini_path)
     assert done.returncode == 1 and cause in done.stderr
+
+
+@pytest.mark.parametrize("search", [".", ". pool.test"])
+def test_the_root_may_be_a_search_domain(make_pooler, db, scripted, search):
+    name = "db" if search == "." else "db.pool.test"
+    server = scripted(search, {(name, "A"): [db.host], (name, "AAAA"): []})
+    assert make_pooler(databases={"db": {"host": "db"}}, resolv_conf=server.resolv_conf).value("select 1") == 1
+
+
+@pytest.mark.parametrize("ipv6", [[], ["::1"]])
+def test_a_failure_for_one_family_keeps_the_last_answer(make_pooler, db, scripted, cleanup, ipv6):
+    server = scripted("test", {("db.test", "A"): [db.host], ("db.test", "AAAA"): ipv6})
+    pooler = make_pooler(databases={"db": {"host": "db.test"}}, resolv_conf=server.resolv_conf, dns_max_ttl=0)
+    occupy(pooler, cleanup, 1)
+    before = known(pooler)
+    server.records["db.test", "A"] = SERVFAIL
+    pooler.wait_for_log("DNS lookup failed")
+    occupy(pooler, cleanup, 1)
+    assert known(pooler) == before and addresses(pooler) == [db.host] * 2
+    server.records["db.test", "A"] = []
+    wait_until(lambda: db.host not in known(pooler)["db.test"])
+
+
+def test_a_url_takes_addresses_in_the_order_of_the_answer(make_pooler, db, relays, scripted, cleanup):
+    server = scripted("test", {("db.test", "A"): [B, C, A], ("db.test", "AAAA"): []})
+    pooler = make_pooler(start=False, unix_socket_dir="")
+    pooler.env = {"PGTALLY_LISTEN_PORT": pooler.port, "PGTALLY_RESOLV_CONF": server.resolv_conf}
+    occupy(pooler.start(f"postgres://app:app-secret@db.test:{relays[A].port}"), cleanup, 3)
+    assert [len(relays[address].accepted) for address in (A, B, C)] == [0, 3, 0]

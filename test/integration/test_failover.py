@@ -170,3 +170,73 @@ def test_new_clients_learn_of_an_upgrade(make_pooler, make_relay, pg, pg18):
         wait_until(lambda: not pooler.console("SHOW SERVERS"))
         with pooler.wire() as client:
             assert client.parameters["server_version"] == server.value("show server_version")
+
+
+def serve_once_each(clients):
+    """Has every client hold a server at one moment."""
+    for command in ("begin", "commit"):
+        for client in clients:
+            assert not client.query(command).errors
+
+
+@pytest.mark.parametrize("target", ["read-write", "primary"])
+def test_writes_stay_on_one_host_when_two_take_them(make_pooler, make_hosts, pair, cleanup, wire, workers, target):
+    primary, standby = pair
+    (_, old), entry = make_hosts(standby, primary)
+    pooler = make_pooler(server=primary, workers=workers, databases={"db": {**entry, "target_session_attrs": target}})
+    assert pooler.value(IN_RECOVERY) is False
+    standby.promote()
+    pooler.console("RECONNECT")
+    writing = wire(pooler, user="scram_user")
+    writing.query("begin")
+    idle = [wire(pooler) for _ in range(3)]
+    serve_once_each(idle)
+    assert open_servers(pooler, cleanup, 0) == [B] * 4
+
+    old.refuse()
+    wire(pooler, user="md5_user").query("begin")
+    assert writing.read_to_close().errors
+    old.listen()
+    wait_until(lambda: B not in open_servers(pooler, cleanup, 0))
+    assert {client.value("show port") for client in idle} == {str(standby.port)}
+    assert set(open_servers(pooler, cleanup, 4)) == {A}
+
+
+def test_a_refused_login_does_not_move_the_writes(make_pooler, make_hosts, pair):
+    primary, standby = pair
+    entry = {**make_hosts(primary, standby)[1], "target_session_attrs": "read-write"}
+    pooler = make_pooler(server=primary, databases={"db": entry})
+    assert pooler.value("show port") == str(primary.port)
+    standby.promote()
+    primary.admin("alter role scram_user nologin")
+    with pytest.raises(psycopg.OperationalError, match="not permitted to log in"):
+        pooler.connect(user="scram_user")
+    assert pooler.value("show port") == str(primary.port)
+
+
+def test_prefer_standby_returns_to_a_standby_that_is_back(make_pooler, make_hosts, pair, wire, workers):
+    primary, standby = pair
+    (first, second), entry = make_hosts(primary, standby)
+    second.serve = lambda sock: None
+    pooler = make_pooler(server=primary, workers=workers, server_login_retry=1,
+                         databases={"db": {**entry, "target_session_attrs": "prefer-standby"}})
+    busy, *others = (wire(pooler) for _ in range(3))
+    busy.query("begin")
+    serve_once_each(others)
+    logins, tries = len(first.accepted), len(second.accepted)
+    wait_until(lambda: len(second.accepted) > tries, "the standby is probed")
+    assert others[0].value(IN_RECOVERY) == "f" and len(first.accepted) == logins
+    del second.serve
+    wait_until(lambda: all(client.value(IN_RECOVERY) == "t" for client in others))
+    assert busy.value(IN_RECOVERY) == "f" and busy.query("commit").tags == ["COMMIT"]
+    wait_until(lambda: busy.value(IN_RECOVERY) == "t")
+
+
+def test_shutdown_during_a_probe(make_pooler, make_hosts, db):
+    (_, standby), entry = make_hosts(db, db)
+    pooler = make_pooler(databases={"db": {**entry, "target_session_attrs": "prefer-standby"}}, server_login_retry=1)
+    assert pooler.value(IN_RECOVERY) is False
+    standby.stall()
+    tries = len(standby.accepted)
+    wait_until(lambda: len(standby.accepted) > tries, "the standby is probed")
+    pooler.stop()

@@ -107,8 +107,10 @@ def test_ipv6(make_pooler, make_cluster, ca):
         pytest.skip("needs the IPv6 loopback address")
     server = make_cluster(listen_addresses="::1")
     pooler = make_pooler(server=server, databases={"db": {"host": "::1"}}, server_tls_sslmode="verify-full",
-                         server_tls_ca_file=ca.cert)
-    assert pooler.value("select host(inet_client_addr())") == "::1"
+                         server_tls_ca_file=ca.cert, listen_addr="::1")
+    assert pooler.value("select host(inet_client_addr())", host="::1") == "::1"
+    pooler.wait_for_log(r"@\[::1\]:\d+ login attempt")
+    pooler.wait_for_log(rf"@\[::1\]:{server.port} new connection to server \(from \[::1\]:\d+\)")
 
 
 def test_the_entrys_settings_and_connect_query(make_pooler):

@@ -76,6 +76,27 @@ def test_a_hosts_limit_covers_all_databases_and_users(db, make_pooler, wire, wor
     assert third.read_until().rows == [("1",)]
 
 
+def test_a_full_server_makes_clients_queue(make_cluster, make_pooler, wire, workers):
+    cluster = make_cluster(max_connections=8, superuser_reserved_connections=2)
+    names = [f"tenant{n}" for n in range(24)]
+    pooler = make_pooler(server=cluster, workers=workers, databases={name: {} for name in names})
+    for _ in range(2):
+        assert [wire(pooler, dbname=name).value("select 1") for name in names] == ["1"] * len(names)
+    host, = pooler.console("SHOW HOSTS")
+    assert host["login_failures"] > 0 and host["connections"] <= 6 and host["last_error"]
+    assert host["role"] == "primary" or int(pooler.value("show server_version_num")) < 140000
+
+
+def test_a_host_list_goes_on_to_a_host_with_room(db, make_pooler, make_relay, wire):
+    relays = make_relay(db), make_relay(db)
+    entry = {"host": "127.0.0.1,127.0.0.1", "port": ",".join(str(relay.port) for relay in relays),
+             "load_balance_hosts": "disable"}
+    pooler = make_pooler(max_host_connections=1, databases={"db": entry})
+    for client in wire(pooler), wire(pooler):
+        client.run("begin; select 1")
+    assert [row["connections"] for row in pooler.console("SHOW HOSTS")] == [1, 1]
+
+
 def test_a_reload_changes_a_hosts_limit(db, make_pooler, wire):
     pooler = make_pooler(databases=names(3), max_host_connections=1)
     clients = [wire(pooler, dbname=name) for name in pooler.databases]

@@ -90,7 +90,7 @@ def test_container_example(db, make_pooler, example):
 
 @pytest.mark.parametrize("blank, end", [(" ", "\r\n"), ("\t", "\r"), ("\N{NO-BREAK SPACE}", "\n")])
 def test_files_as_editors_save_them(make_pooler, blank, end):
-    pooler = make_pooler(start=False, auth_type="hba", auth_hba_file="hba", stats_users="md5_user ; a remark")
+    pooler = make_pooler(start=False, auth_type="hba", auth_hba_file="hba", stats_users="md5_user")
     pooler.write("hba", "# rules\nhost all all 127.0.0.1/32 scram-sha-256\n")
     for path in (pooler.ini_path, pooler.auth_path, pooler.dir / "hba"):
         pooler.write(path.name, "\N{BOM}" + path.read_text().replace(" ", blank).replace("\n", end).rstrip())
@@ -98,4 +98,3 @@ def test_files_as_editors_save_them(make_pooler, blank, end):
         file.write('\n"md5_user" "in\N{NO-BREAK SPACE}quotes"')
     assert pooler.start().value("select 1") == 1
     assert pooler.console("SHOW VERSION", user="md5_user", password="in\N{NO-BREAK SPACE}quotes")
-    pooler.wait_for_log("WARNING every word of stats_users is taken as a name")

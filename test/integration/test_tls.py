@@ -310,3 +310,24 @@ def test_a_bad_setting_is_named(make_pooler, pg, ca, settings, cause):
     run(["openssl", "pkey", "-in", ca.server.key, "-aes128", "-passout", "pass:x", "-out", pooler.dir / "locked.key"])
     done = pooler.run(pooler.ini_path)
     assert done.returncode == 1 and cause in done.stderr
+
+
+@pytest.mark.parametrize("order", [("key", "cert"), ("cert", "key")])
+def test_a_pair_is_changed_by_two_sets(make_pooler, ca, order):
+    pooler, renewed = make_pooler(tls=True), ca.issue("localhost")
+    before = handshake(pooler)[2]
+    with pytest.raises(psycopg.Error):
+        pooler.console(f"SET client_tls_{order[0]}_file = 'pgtally.ini'")
+    for half in order:
+        assert handshake(pooler)[2] == before
+        pooler.console(f"SET client_tls_{half}_file = '{getattr(renewed, half)}'")
+        pooler.console("SET default_pool_size = 3")
+    assert handshake(pooler)[2] == ssl.PEM_cert_to_DER_cert(renewed.cert.read_text())
+
+
+def test_the_poolers_own_certificate_is_added_and_removed_by_two_sets(make_pooler, ca):
+    pooler, pair = make_pooler(tls=True), ca.issue("pooler")
+    for key, cert, subject in ((pair.key, pair.cert, "/CN=pooler"), ("", "", None)):
+        pooler.console(f"SET server_tls_key_file = '{key}'")
+        pooler.console(f"SET server_tls_cert_file = '{cert}'")
+        assert pooler.value("select client_dn from pg_stat_ssl where pid = pg_backend_pid()") == subject

@@ -132,6 +132,53 @@ static void test_file_as_saved_on_other_systems(void **state)
 	}
 }
 
+static void test_trailing_comments_are_refused(void **state)
+{
+	static const char *const refused[] = {
+		"admin_users = alice ; was bob",
+		"admin_users = alice;bob",
+		"admin_users = alice# was bob",
+		"admin_users = alice, #bob",
+		"stats_users = alice -- bob",
+		"admin_users = \"a b\" // bob",
+		"admin_users = ; bob",
+		"listen_addr = ::1 # not *",
+		"auth_user = lookup ; was postgres",
+		"auth_file = users.txt\t# old",
+		"client_tls_ciphers = HIGH ; not LOW",
+		"session_functions = f /* g */",
+	};
+	static const char *const pairs[] = {"host=h ; user=postgres", "host=h; user=postgres", "host=h #user=postgres",
+	                                    "host=h -- user=postgres", "user= ;postgres"};
+	char text[256];
+
+	(void)state;
+	for (size_t i = 0; i < lengthof(refused); i++) {
+		snprintf(text, sizeof(text), "[pgbouncer]\n%s", refused[i]);
+		assert_refused(try_files(STRINGS("a.ini", text), NULL), "a comment needs a line of its own");
+		assert_non_null(strstr(load_error.text, "a.ini:2: "));
+	}
+	for (size_t i = 0; i < lengthof(pairs); i++) {
+		snprintf(text, sizeof(text), "[pgbouncer]\n[databases]\nd = %s", pairs[i]);
+		assert_refused(try_files(STRINGS("a.ini", text), NULL), "a.ini:3: ");
+	}
+
+	const struct config *config =
+		load_ini("[pgbouncer]\nadmin_users = ann#EXT#@x.test, \"b ; c\"\nlogfile = //a#b");
+	assert_true(name_list_has(config->settings.admin_users, "ann#EXT#@x.test"));
+	assert_true(name_list_has(config->settings.admin_users, "b ; c"));
+	assert_refused(config_set(config, "admin_users", "alice ; was bob", &load_error), "comment");
+	config_drop(config);
+}
+
+static void test_a_repeated_header_drops_no_protection(void **state)
+{
+	(void)state;
+	assert_refused(try_files(STRINGS("a.ini", "[pgbouncer]\nserver_tls_sslmode=require\n[pgbouncer]"), NULL),
+	               "resets server_tls_sslmode");
+	config_drop(load_ini("[pgbouncer]\nauth_type=plain\nserver_tls_sslmode=prefer\n[pgbouncer]\nauth_type=plain"));
+}
+
 static void test_includes_and_repeated_headers(void **state)
 {
 	const struct config *config = loaded(try_files(
@@ -198,7 +245,7 @@ static void test_same_destination(void **state)
 {
 	const struct config *config =
 		load_ini("[pgbouncer]\n[databases]\nbase = host=h dbname=d\n"
-	                 "same = host=h port=5432 dbname=d pool_size=1 auth_user=u\n"
+	                 "same = host=h port=5432 dbname=d pool_size=1 auth_user=u password=p\n"
 	                 "1 = host=i dbname=d\n2 = host=h,i dbname=d\n3 = host=h dbname=d port=1\n"
 	                 "4 = host=h\n5 = host=h dbname=d user=u\n6 = host=h dbname=d timezone=z\n"
 	                 "7 = host=h dbname=d connect_query=q\n");
@@ -336,6 +383,8 @@ int main(void)
 		cmocka_unit_test(test_values),
 		cmocka_unit_test(test_errors_name_file_line_and_cause),
 		cmocka_unit_test(test_file_as_saved_on_other_systems),
+		cmocka_unit_test(test_trailing_comments_are_refused),
+		cmocka_unit_test(test_a_repeated_header_drops_no_protection),
 		cmocka_unit_test(test_includes_and_repeated_headers),
 		cmocka_unit_test(test_entries),
 		cmocka_unit_test(test_same_destination),

@@ -41,6 +41,11 @@ static void test_url_forms(void **state)
 	assert_int_equal(database->hosts[2].port, 3);
 	config_drop(config);
 
+	config = loaded(try_url("postgres://u:a?b@h?application_name=c@d", NULL));
+	assert_string_equal(config_find_secret(config, "u"), "a?b");
+	assert_string_equal(config->databases->application_name, "c@d");
+	config_drop(config);
+
 	config = loaded(try_url("postgres:///d?host=/run&port=9", STRINGS("PGUSER=u", "PGPASSWORD=p")));
 	assert_string_equal(config_find_secret(config, "u"), "p");
 	assert_string_equal(config->databases->host, "/run");
@@ -55,7 +60,7 @@ static void test_url_errors_hold_no_password(void **state)
 		{"postgres://u:hunter2%zz@h/d", "invalid %-escape"},
 		{"postgres://u:hunter2%00@h/d", "invalid %-escape"},
 		{"postgres://u:hunter2/x@h/d", "%2F"},
-		{"postgres://u:hunter2?x@h/d", "%3F"},
+		{"postgres://u:hunter2?x/y@h/d", "%3F"},
 		{"postgres://u:hunter2@[::1/d", "IPv6"},
 		{"postgres://u:hunter2@h:0/d", "from 1 to 65535"},
 		{"postgres://u:hunter2@h/d?sslmod=require", "did you mean \"sslmode\"?"},
@@ -82,6 +87,43 @@ static void test_url_without_password_stays_on_loopback(void **state)
 	config_drop(config);
 }
 
+static void test_url_beats_service_beats_variables(void **state)
+{
+	struct config_source source = {.url = "postgres://u@:1,/d?service=s",
+	                               .environment = STRINGS("HOME=h", "PGPORT=9", "PGSSLMODE=disable",
+	                                                      "PGAPPNAME=job", "PGHOSTADDR=::1,::2")};
+	const struct config *config = loaded(try_source(
+		source,
+		STRINGS("h/.pg_service.conf", "[t]\nsslmode=allow\n[s]\nport=7\nsslmode=require\nsslmode=allow\n",
+	                "h/.pgpass", "::1:2:*:*:x\n\\:\\:2:5432:d:u:a\\:b\n"),
+		NULL));
+	const struct config_host *hosts = config->databases->hosts;
+
+	(void)state;
+	assert_int_equal(config->settings.server_tls_sslmode, SSLMODE_REQUIRE);
+	assert_string_equal(config->databases->application_name, "job");
+	assert_int_equal(hosts[0].port, 1);
+	assert_int_equal(hosts[1].port, 5432);
+	assert_string_equal(hosts[0].password, "");
+	assert_string_equal(hosts[1].password, "a:b");
+	assert_string_equal(config_find_secret(config, "u"), "a:b");
+	config_drop(config);
+}
+
+static void test_a_reload_verifies_no_less_when_a_default_file_has_gone(void **state)
+{
+	struct config_source source = {.url = "postgres://u:p@h?sslmode=require", .environment = STRINGS("HOME=h")};
+	const struct config *running =
+		loaded(try_source(source, STRINGS("h/.postgresql/root.crt", "", "h/.postgresql/root.crl", ""), NULL));
+	const struct config *config = loaded(try_source(source, NULL, running));
+
+	(void)state;
+	assert_true(config->settings.url.verifies_chain);
+	assert_string_equal(config->settings.url.crl_file, "h/.postgresql/root.crl");
+	config_drop(config);
+	config_drop(running);
+}
+
 static void test_environment(void **state)
 {
 	const struct config *config = loaded(
@@ -96,6 +138,7 @@ static void test_environment(void **state)
 	assert_int_equal(config->settings.pool_mode, POOL_SESSION);
 	config_drop(config);
 
+	assert_refused(try_url("postgres://u:p@h", STRINGS("PGTALLY_SERVER_SSLMODE=require")), "server_tls_sslmode");
 	assert_refused(try_url(NULL, STRINGS("DATABASE_URL=")), "no configuration");
 	assert_refused(try_url(NULL, STRINGS("DATABASE_URL=x", "DATABASE_URL_FILE=secret")), "both DATABASE_URL and");
 	assert_refused(try_url("postgres://u:p@h", STRINGS("PGTALLY_WORKERS=x")), "PGTALLY_WORKERS: invalid value");
@@ -126,6 +169,8 @@ int main(void)
 		cmocka_unit_test(test_url_forms),
 		cmocka_unit_test(test_url_errors_hold_no_password),
 		cmocka_unit_test(test_url_without_password_stays_on_loopback),
+		cmocka_unit_test(test_url_beats_service_beats_variables),
+		cmocka_unit_test(test_a_reload_verifies_no_less_when_a_default_file_has_gone),
 		cmocka_unit_test(test_environment),
 		cmocka_unit_test(test_flags_beat_environment_beats_file),
 	};

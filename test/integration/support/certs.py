@@ -9,7 +9,7 @@ Keys belong to the servers' account. libpq wants a key of the caller's own, so p
 import shutil
 from collections import namedtuple
 
-from .system import make_dir, run
+from .system import make_dir, run, write_file
 
 Pair = namedtuple("Pair", "cert key client_key")
 NEW_CERTIFICATE = ["openssl", "req", "-x509", "-days", "30", "-nodes", "-newkey", "ec", "-pkeyopt",
@@ -34,3 +34,15 @@ class Authority:
              *(["-addext", f"subjectAltName={alt_names}"] if alt_names else [])])
         shutil.copy(pair.key, pair.client_key)
         return pair
+
+    def revocations(self, *pairs):
+        """A revocation list of these certificates, alone in a directory that is prepared for sslcrldir."""
+        work, home = make_dir(self.dir, "index-"), make_dir(self.dir, "crl-")
+        write_file(work / "index", "")
+        write_file(work / "ca.conf", "[ca]\ndefault_ca = own\n[own]\ndatabase = index\ndefault_md = sha256\n")
+        command = ["openssl", "ca", "-config", "ca.conf", "-cert", self.cert, "-keyfile", self.key]
+        for pair in pairs:
+            run([*command, "-revoke", pair.cert], cwd=work)
+        run([*command, "-gencrl", "-crldays", "30", "-out", home / "list.crl"], cwd=work)
+        run(["openssl", "rehash", home])
+        return home / "list.crl"
