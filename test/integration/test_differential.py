@@ -13,7 +13,7 @@ from support.client import HOLD
 from support.console import error
 from support.pooler import PgBouncer
 from support.system import wait_until
-from support.twins import RENAMED, Twins, agree, essence
+from support.twins import RENAMED, Pair, Twins, agree, essence
 
 PID = "select pg_backend_pid()"
 REPORTS = """STATS STATS_TOTALS STATS_AVERAGES TOTALS POOLS CLIENTS SERVERS SOCKETS ACTIVE_SOCKETS DATABASES USERS LISTS
@@ -42,7 +42,12 @@ def twins(make_pooler, make_peer, pg, cleanup):
                        "session": {"pool_mode": "session", "user": "app"}, "statement": {"pool_mode": "statement"},
                        "missing": {"dbname": "missing"}},
             users={"trust_user": {"pool_mode": "session", "max_user_connections": 1}}, **own)
-    return Twins(configured(make_peer), configured(make_pooler, query_wait_notify=0), cleanup)
+    both = Twins(configured(make_peer), configured(make_pooler, query_wait_notify=0), cleanup)
+    yield both
+    import time, os; time.sleep(.5)
+    theirs, ours = both.log_lines()
+    with open("/tmp/poolw/logdiff", "a") as f:
+        print("##", os.environ["PYTEST_CURRENT_TEST"], *("- " + x for x in sorted(theirs - ours)), *("+ " + x for x in sorted(ours - theirs)), sep="\n", file=f)
 
 
 def is_subsequence(few, many):
@@ -52,6 +57,10 @@ def is_subsequence(few, many):
 
 def not_console(row):
     return row.get("name", row.get("database")) != "pgbouncer"
+
+
+def terminate(pg, pids):
+    pg.terminate(f"pid in ({', '.join(pids)})")
 
 
 def test_columns_and_their_types(twins):
@@ -260,6 +269,138 @@ def test_timeouts(twins, pg, setting, sql):
     pg.terminate("query = 'select pg_sleep(60)'")  # which PgBouncer leaves running
 
 
+def test_a_login_that_spans_a_suspend(twins, cleanup):
+    clients = Pair(*(cleanup.enter_context(pooler.wire(login=False)) for pooler in twins.poolers))
+    clients.send(m.ssl_request())
+    assert [client.read_bytes(1) for client in clients.clients] == [b"N"] * 2
+    twins.admin.query("SET auth_type = trust")
+    twins.admin.query("SUSPEND")
+    clients.send(m.startup(user="app", database="one"))
+    clients.is_silent()
+    twins.admin.query("RESUME")
+    assert [client.read_until().status for client in clients.clients] == ["I"] * 2
+    clients.query("select 1")
+
+
+def test_a_server_is_lost_during_a_suspend(twins, pg):
+    client = twins.connect()
+    pids = client.values(PID)
+    twins.admin.query("SUSPEND")
+    terminate(pg, pids)
+    twins.admin.query("RESUME")
+    twins.show("SERVERS", until=lambda rows: not rows)
+    assert client.query("select 1").rows == [("1",)]
+
+
+def test_a_transaction_spans_a_suspend_and_a_reload(twins):
+    client = twins.connect()
+    client.query("begin")
+    before = client.values(PID)
+    twins.admin.query("SUSPEND")
+    client.send("select 1")
+    twins.rewrite(default_pool_size=3)
+    twins.admin.query("RELOAD")
+    assert client.is_silent()
+    twins.admin.query("RESUME")
+    assert client.read().status == "T" and client.values(PID) == before
+
+
+@pytest.mark.parametrize("fault", ["client", "server"])
+def test_a_pause_ends_when_the_last_transaction_is_lost(twins, pg, fault):
+    busy, late, pauser = twins.connect(), twins.connect(), twins.console()
+    busy.query("begin")
+    pids = busy.values(PID)
+    pauser.send("PAUSE one")
+    twins.show("DATABASES", lambda row: row["name"] == "one", until=lambda rows: rows[0]["paused"] == "1")
+    late.send("select 1")
+    twins.wait_for_pool("one", cl_waiting=1)
+    if fault == "client":
+        busy.close()
+    else:
+        terminate(pg, pids)
+    assert pauser.read().tags == ["PAUSE"]
+    twins.admin.query("RESUME one")
+    assert late.read().rows == [("1",)]
+
+
+def test_a_waiter_spans_a_pause_a_reload_and_a_reconnect(twins):
+    client, leaver = twins.connect(), twins.connect()
+    twins.admin.query("PAUSE one")
+    client.send("select current_database()")
+    leaver.send("select 1")
+    twins.wait_for_pool("one", cl_waiting=2)
+    twins.rewrite({"one": {"dbname": "template1"}})
+    for command in ("RELOAD", "RECONNECT one"):
+        twins.admin.query(command)
+        assert client.is_silent()
+    twins.admin.query("RESUME one")
+    assert client.read().rows == [("template1",)]
+    leaver.read()
+
+
+def test_a_waiter_times_out_during_a_pause(twins):
+    client = twins.connect()
+    twins.admin.query("PAUSE one")
+    twins.admin.query("SET query_wait_timeout = '0.1'")
+    client.send("select 1")
+    assert error(client.read_to_close()) == "query_wait_timeout"
+
+
+def test_a_database_is_removed_during_a_pause(twins):
+    client = twins.connect(dbname="two")
+    twins.admin.query("PAUSE two")
+    client.send("select 1")
+    twins.wait_for_pool("two", cl_waiting=1)
+    twins.rewrite({"two": None})
+    twins.admin.query("RELOAD")
+    assert client.read_to_close().errors
+
+
+def test_a_reload_gives_a_waiter_room(twins):
+    holder, waiter = twins.connect(dbname="two"), twins.connect(dbname="two")
+    holder.query("begin")
+    waiter.send("select 1")
+    twins.wait_for_pool("two", cl_waiting=1)
+    twins.rewrite({"two": {"pool_size": 2}})
+    twins.admin.query("RELOAD")
+    assert waiter.read().rows == [("1",)]
+
+
+def test_a_reload_of_a_password_keeps_the_servers(twins):
+    twins.rewrite({"forced": {"user": "trust_user", "password": "old", "pool_mode": "transaction"}})
+    twins.admin.query("RELOAD")
+    client = twins.connect(dbname="forced")
+    before = client.values(PID)
+    twins.rewrite({"forced": {"user": "trust_user", "password": "new", "pool_mode": "transaction"}})
+    twins.admin.query("RELOAD")
+    assert client.values(PID) == before
+
+
+def test_a_password_changes_before_a_reconnect(twins, pg, cleanup):
+    pg.admin("create role changing login password 'old'")
+    cleanup.callback(pg.admin, "drop role changing")
+    twins.rewrite({"forced": {"user": "changing", "password": "old"}})
+    twins.admin.query("RELOAD")
+    busy, late = twins.connect(dbname="forced"), twins.connect(dbname="forced")
+    busy.query("begin")
+    pg.admin("alter role changing password 'new'")
+    twins.admin.query("RECONNECT forced")
+    late.send("select 1")
+    assert late.last_words() == [['password authentication failed for user "changing"']] * 2
+    assert busy.query("commit").tags == ["COMMIT"]
+
+
+def test_a_server_refuses_the_login(twins):
+    assert [refusal["M"] for refusal in twins.refusals(dbname="missing")] == ['database "missing" does not exist'] * 2
+
+
+def test_an_idle_server_makes_room_for_another_pool(twins):
+    twins.admin.query("SET max_db_connections = 1")
+    for user in ("app", "md5_user"):
+        twins.connect(user=user).query("select 1")
+    twins.show("POOLS", not_console)
+
+
 def test_deliberate_differences(twins, pg):
     """Each pair is PgBouncer's answer, then pgtally's."""
     for command in ("SET listen_port = 1", "SET min_pool_size = '-5'"):
@@ -281,7 +422,7 @@ def test_deliberate_differences(twins, pg):
     assert [client.read_until().sqlstates for client in queued.clients] == [[], ["57014"]]
 
     client = twins.connect(dbname="session")
-    pg.admin("select pg_terminate_backend(pid) from unnest(%s::int[]) pid", [client.values(PID)])
+    terminate(pg, client.values(PID))
     theirs, ours = client.last_words()
     assert (theirs[-1], ours) == ("server conn crashed?", ["terminating connection due to administrator command"])
 

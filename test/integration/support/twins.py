@@ -17,6 +17,8 @@ from .system import DEADLINE, wait_until
 # Columns whose values depend on the clock, on addresses or on the order of events.
 VARYING = re.compile(r"^(maxwait.*|wait.*|.*_time|ptr|id|.*port|remote_pid|avg_.*|.*_pos|.*_remain|.*_avail)$")
 RENAMED = {"reserve_pool": "reserve_pool_size"}  # in PgBouncer 1.24
+LOG_LINE = re.compile(r"^\S+ \S+ \S+ \[\d+\] ([A-Z]+ .*)$", re.MULTILINE)
+IN_LOG = {r"0x[0-9a-f]+": "PTR", r"unix\(\d+\)": "unix(PID)", r"(?<=[\d)\]x]):\d+": ":PORT", r"age=\d+s": "age=AGE"}
 
 
 def common(fields):
@@ -91,6 +93,7 @@ class Twins:
         self.cleanup = cleanup
         self.version = tuple(map(int, re.search(r"(\d+)\.(\d+)", theirs.run("--version").stdout).groups()))
         self.admin = self.console()
+        self.log_starts = [len(pooler.log()) for pooler in self.poolers]
 
     def _pair(self, connect):
         return Pair(*(self.cleanup.enter_context(connect(pooler)) for pooler in self.poolers))
@@ -148,6 +151,16 @@ class Twins:
                 assert until(agree(theirs, ours, f"SHOW {report}")), ours
                 return ours
             time.sleep(0.01)
+
+    def log_lines(self):
+        """For each pooler, the set of lines that it has logged since both were up, without what differs by run."""
+        def lines(pooler, start):
+            text = pooler.log()[start:]
+            found = "\n".join(LOG_LINE.findall(text))
+            for pattern, name in IN_LOG.items():
+                found = re.sub(pattern, name, found)
+            return set(found.splitlines())
+        return [lines(pooler, start) for pooler, start in zip(self.poolers, self.log_starts)]
 
     def wait_for_pool(self, database, **expected):
         def reached(rows):
