@@ -37,7 +37,9 @@ struct admin_hooks {
 bool admin_start(struct event_base *base, const struct admin_hooks *hooks, struct error *error);
 /* Call while the workers are still running. Harmless if admin_start failed or was never called. */
 void admin_stop(void);
-/* Call after each new configuration has been published. Follows stats_period. */
+/* Call after the workers and the report thread have ended. */
+void admin_free(void);
+/* Call after each new configuration has been published. */
 void admin_reconfigure(void);
 
 /* SIGUSR1 and SIGUSR2: PAUSE and RESUME with the answer going to the log. */

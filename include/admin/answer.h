@@ -3,7 +3,7 @@
 
 #include "console/console.h"
 
-/* Each of these three ends the request. A NULL request stands for a signal, whose answer goes to the log. */
+/* Each of these three ends the statement. A NULL request stands for a signal, whose answer goes to the log. */
 void answer_tag(struct console_request *request, const char *tag);
 /* A NULL sqlstate is the pooler's usual one. */
 void answer_error(struct console_request *request, const char *sqlstate, const char *format, ...)
@@ -11,5 +11,3 @@ void answer_error(struct console_request *request, const char *sqlstate, const c
 void answer_invalid(struct console_request *request);
 
 void answer_notice(struct console_request *request, const char *text);
-/* Calls `then` once the query table is up to date. */
-void answer_after_collect(struct console_request *request, void (*then)(void *request));

@@ -7,6 +7,9 @@
 
 /* Borrows the hooks for good. */
 void control_start(const struct admin_hooks *application);
+void control_stop(void);
+/* A new configuration is in force. Unless a SET has made it, logs the earlier SETs that it undoes. */
+void control_reconfigured(void);
 /* Runs any command but SHOW for an admin, or with no request for a signal, and answers at once or later. */
 void control_run(struct console_request *request, const struct command *command);
 void control_interrupted(uint64_t client_id, bool left);

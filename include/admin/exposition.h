@@ -4,6 +4,8 @@
 #include "base/buf.h"
 #include "stats/histogram.h"
 
+enum { METRIC_NAME_MAX = 128 };
+
 /* Starts a metric. All its samples must follow before the next one starts. */
 void expose_family(struct buf *out, const char *name, const char *type, const char *help);
 /* Adds to a list of labels. The value may hold any bytes. */

@@ -2,4 +2,5 @@
 #pragma once
 
 #define COMPATIBLE_VERSION "1.25.2"
+#define COMPATIBLE_VERSION_NUMBER "12502"
 #define VERSION_LINE "PgBouncer " COMPATIBLE_VERSION " (pgtally " PACKAGE_VERSION ")"

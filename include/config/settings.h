@@ -154,6 +154,7 @@ enum setting_flags {
 	X(max_tracked_queries, rows, "5000", SETTING_NEW, "Rows kept for SHOW QUERIES.") \
 	X(max_user_client_connections, count, "0", 0, "Client connections of one user. 0 is no limit.") \
 	X(max_user_connections, count, "0", 0, "Server connections of one user. 0 is no limit.") \
+	X(metrics_max_pools, count, "50", SETTING_NEW, "Pools that get their own histograms in `/metrics`.") \
 	X(metrics_max_queries, count, "100", SETTING_NEW, "Fingerprints that get their own series in `/metrics`.") \
 	X(min_pool_size, count, "0", 0, "Server connections kept open in a pool that has a client or a forced user.") \
 	X(peer_id, peer_id, "0", 0, "This process's number in `[peers]`. 0 turns peering off.") \

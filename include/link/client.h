@@ -14,6 +14,9 @@
 
 #define SQLSTATE_CANCELED "57014"
 
+/* What a request is counted under when its client or its server goes away without an error. */
+#define SQLSTATE_CONNECTION_LOST "08006"
+
 enum __attribute__((packed)) client_state {
 	CLIENT_LOGIN,    /* src/login has it */
 	CLIENT_GREETING, /* has a pool, and awaits its first ReadyForQuery */

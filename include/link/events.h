@@ -10,6 +10,7 @@ struct message;
 struct owed;
 struct request;
 struct server;
+struct shape;
 
 struct link_events {
 	/* What reads an admitted client and a logged-in server. */
@@ -32,6 +33,8 @@ struct link_events {
 	bool (*server_suits)(const struct server *server, const struct client *client);
 	/* A request of the client's own has been recorded in its server's exchange. */
 	void (*request_sent)(struct client *client, struct owed *owed, const struct request *request);
+	/* A request of the client's has failed without reaching a server. Its shape may be NULL. */
+	void (*request_refused)(struct client *client, struct shape *shape, const char *sqlstate);
 	/* See errand_relay. */
 	void (*reply_relayed)(struct server *server, struct owed *owed, const struct message *message);
 	/* The client is about to give up its server, perhaps with requests still owed. */

@@ -62,6 +62,8 @@ struct shape {
 bool shapes_start(void (*freeing)(struct shape *shape));
 /* The cache keeps about so many shapes that have repeated, and as many that have not. */
 void shapes_set_capacity(size_t count);
+/* Visits the shapes in the cache. The visitor must not look any up. */
+void shapes_each(void (*visit)(struct shape *shape, void *arg), void *arg);
 /* Frees the cache. Shapes that are held elsewhere stay valid. */
 void shapes_stop(void);
 

@@ -4,6 +4,9 @@
 
 #include "sql/outline.h"
 
+/* Stands for what was left out of a list, or at the end. */
+#define SQL_ELLIPSIS "..."
+
 enum { SQL_SHOWN_MAX = 4096 }; /* bytes, the closing "..." included */
 
 enum sql_reading {

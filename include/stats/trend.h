@@ -21,10 +21,6 @@ struct trend {
 	struct histogram latency[RECENT_MINUTES];
 };
 
-struct recent {
-	uint64_t calls, errors, total_time, mean_time, p50_time, p95_time, p99_time;
-};
-
 void trend_point_add(struct trend_point *sum, struct trend_point point);
 /* The mean duration of the calls that reached a server, or 0. */
 uint64_t trend_point_mean(struct trend_point point);
@@ -39,5 +35,5 @@ void trend_merge(struct trend *into, const struct trend *from);
 struct trend_point trend_at(const struct trend *trend, usec_t now, unsigned age);
 /* The sum of the last RECENT_MINUTES. */
 struct trend_point trend_recent_sum(const struct trend *trend, usec_t now);
-/* The same with percentiles, which cost far more. */
-struct recent trend_recent(const struct trend *trend, usec_t now);
+/* A percentile of the durations in those minutes, which costs far more. */
+uint64_t trend_recent_percentile(const struct trend *trend, usec_t now, unsigned percent);

@@ -1,7 +1,7 @@
 /* state.h: one worker's side of the statistics, shared by the files of src/tally. Threads: that worker.
  *
  * 1. A statement is counted in its shape, which only this worker touches: it takes no lock.
- * 2. Counts move on by ownership. They go into a ledger, which is posted to the control thread and merged there, so a
+ * 2. Counts move on by ownership. They are posted to the report thread and merged there, so a
  *    reader never looks at anything that a worker writes.
  * 3. Counts leave a shape only under its identity, or into its pool's overflow. None is dropped.
  * 4. The parser costs as much as a whole query does, so a shape waits for it until it has run twice or slowly, the
@@ -13,7 +13,7 @@
 #include "stats/subxacts.h"
 #include "tally/tally.h"
 
-enum { ROUND_MAX = 1024 };
+enum { ROUND_MAX = 1024, REPEAT_SLOTS = 8 };
 
 /* These are kept in owed->flags, beside enum owed_flag. */
 enum {
@@ -38,6 +38,13 @@ struct server_tally {
 		bool is_call;
 	} suspended;
 	struct subxacts subxacts;
+	bool wait_deferred; /* the client's time in the queue is yet to be charged to a statement after its BEGIN */
+	bool selected; /* the latest statement to complete since the last ReadyForQuery was a SELECT */
+	bool has_repeats;
+	/* The SELECTs that the open transaction has lately run, by hash. Valid if `has_repeats`. */
+	struct repeat {
+		uint16_t hash, count;
+	} repeats[REPEAT_SLOTS];
 };
 
 struct shape_tally {
@@ -53,8 +60,9 @@ struct ended {
 	struct client *client; /* may be NULL, or closed in this pass */
 	uint64_t time_before;  /* in earlier fetches of its portal */
 	usec_t waited;
-	usec_t boarded; /* when it was sent, if that was in a batch of clients; otherwise 0 */
+	usec_t batched_at; /* when it was sent, if that was in a batch of clients; otherwise 0 */
 	bool tracked;   /* track_queries is on */
+	bool failed;
 	bool small;     /* it succeeded, with a short reply */
 	bool is_call;   /* false for a further fetch of a portal that was counted already */
 };
@@ -72,25 +80,25 @@ struct round {
 struct tally_state {
 	struct list counted; /* struct shape_tally, by `link` */
 	bool closing;        /* nothing more is posted to other threads */
-	struct buf ledger;
-	usec_t ledger_posted;
+	struct buf unposted; /* counts that have left their shapes */
+	usec_t last_posted;
 	struct round round;
 };
 
 extern _Thread_local struct tally_state *tally_state;
 
-/* ledger.c */
+/* posting.c */
 
 /* Posts the counts of every analysed shape. */
-void ledger_post(void);
-void ledger_tick(void);
+void counts_post(void);
+void counts_tick(void);
 
 /* Starts counting in a shape that has no counts. Without memory, the result takes counts that nothing reads. */
-struct shape_tally *ledger_open(struct shape *shape);
+struct shape_tally *counts_start(struct shape *shape);
 
 static inline struct shape_tally *shape_tally(struct shape *shape)
 {
-	return shape->tally && !list_empty(&shape->tally->link) ? shape->tally : ledger_open(shape);
+	return shape->tally && !list_empty(&shape->tally->link) ? shape->tally : counts_start(shape);
 }
 
 /* The counts of a shape, for adding to. */
@@ -99,6 +107,11 @@ static inline struct query_counts *shape_counts(struct shape *shape)
 	return &shape_tally(shape)->counts;
 }
 
+/* count.c */
+
+/* Counts the time for which the server has been idle in a transaction so far. */
+void count_idle_time(struct server *server);
+
 /* timing.c */
 
 /* Counts the call, now or by the end of the pass. `more`: the same read may end other statements. */
@@ -106,21 +119,21 @@ void round_add(struct server *server, struct ended *ended, usec_t start, bool mo
 /* The server has sent a ReadyForQuery, which it never holds back. */
 void round_flushed(const struct server *server);
 void round_settle(struct task *task);
-/* Counts a tracked call that no server has run, and that says nothing about how its shape runs. */
-void timing_count_unsent(const struct ended *ended);
+/* The client's application_name, or "" if it is not to be counted for this statement. Accepts a NULL client. */
+const char *application_to_count(const struct shape *shape, const struct client *client);
+/* Counts a call that never reached a server. The caller counts its error. */
+void count_unsent_call(struct shape *shape, const struct client *client, usec_t waited);
+/* Counts a call that the pooler has answered itself, and that says nothing about how its shape runs. */
+void count_answered_call(struct shape *shape, const struct client *client);
 /* Counts a call whose time is known. */
 void timing_count(const struct ended *ended, uint64_t time);
 
 /* activity.c */
 
-/* Queues for analysis the statements that SHOW ACTIVITY would show now. */
+/* Before a report: queues for analysis the statements that SHOW ACTIVITY would show, and counts idle time. */
 void activity_prepare(void);
 
 /* savepoints.c */
 
 /* Follows a statement that has succeeded. */
 void savepoints_follow(struct server *server, struct shape *statement, uint64_t rows);
-
-/* report.c: control thread. */
-
-void report_add(const struct query_label *label, const struct query_counts *counts, usec_t now);

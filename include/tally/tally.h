@@ -7,6 +7,7 @@
 
 struct client;
 struct config;
+struct error;
 struct message;
 struct owed;
 struct request;
@@ -29,8 +30,8 @@ void tally_reply(struct server *server, struct owed *owed, const struct message 
 void tally_finished(struct server *server, const struct owed *owed);
 /* The pooler has carried out a statement itself. The sizes are those of the client's messages and of the reply. */
 void tally_answered(struct client *client, struct shape *shape, size_t received, size_t sent);
-/* One failed call that no server has run, after this long in a queue. `shape` may be NULL. */
-void tally_refused(struct client *client, struct shape *shape, const char *sqlstate, usec_t waited);
+/* Counts a failed call that never reached a server, with the time that it had been queued. Accepts a NULL shape. */
+void tally_refused(struct client *client, struct shape *shape, const char *sqlstate);
 /* When the server last came to the end of a statement. */
 usec_t tally_last_end(const struct server *server);
 
@@ -52,6 +53,8 @@ void tally_worker_tick(void);
 void tally_worker_close(void);
 void tally_worker_stop(void);
 
-/* Control thread: before the workers start, and when all connections are closed but the workers still run. */
-void tally_init(const struct config *config);
+/* Control thread: before the workers start; when all connections are closed but the workers still run; and after they
+ * have ended. */
+bool tally_init(const struct config *config, struct error *error);
 void tally_close(void);
+void tally_free(void);

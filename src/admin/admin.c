@@ -6,10 +6,12 @@
 #include "admin/console.h"
 #include "admin/control.h"
 #include "admin/http.h"
+#include "admin/metrics.h"
 #include "admin/traffic.h"
 #include "admin/wait.h"
 #include "base/log.h"
 #include "relay/proxy.h"
+#include "tally/table.h"
 
 static struct admin_hooks hooks;
 static struct event *period_timer;
@@ -30,6 +32,8 @@ static void on_period(evutil_socket_t fd, short what, void *arg)
 
 void admin_reconfigure(void)
 {
+	tally_configure(proxy_config());
+	control_reconfigured();
 	if (period == proxy_config()->settings.stats_period)
 		return;
 	period = proxy_config()->settings.stats_period;
@@ -47,7 +51,7 @@ static void on_command(struct console_request *request)
 
 bool admin_start(struct event_base *base, const struct admin_hooks *application, struct error *error)
 {
-	static const struct console_handler handler = {on_command, control_interrupted};
+	static const struct console_handler handler = {on_command, console_discard, control_interrupted};
 
 	hooks = *application;
 	period_timer = event_new(base, -1, EV_PERSIST, on_period, NULL);
@@ -64,18 +68,27 @@ void admin_stop(void)
 {
 	http_stop();
 	waits_stop();
-	traffic_stop();
 	if (period_timer)
 		event_free(period_timer);
 	period_timer = NULL;
 }
 
+void admin_free(void)
+{
+	traffic_stop();
+	metrics_free();
+	control_stop();
+}
+
 void admin_signal_pause(void)
 {
+	log_info("got SIGUSR1, pausing all activity");
 	control_run(NULL, &(struct command){.verb = VERB_PAUSE, .name = ""});
 }
 
 void admin_signal_resume(void)
 {
+	if (proxy_state.paused || proxy_state.suspended)
+		log_info("got SIGUSR2, continuing from %s", proxy_state.suspended ? "SUSPEND" : "PAUSE");
 	control_run(NULL, &(struct command){.verb = VERB_RESUME, .name = ""});
 }

@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "link/client.h"
-#include "tally/report.h"
 #include "wire/build.h"
 
 void answer_tag(struct console_request *request, const char *tag)
@@ -12,11 +11,7 @@ void answer_tag(struct console_request *request, const char *tag)
 		return;
 	}
 	build_text(&request->reply, 'C', tag);
-	if (request->reply.failed) {
-		buf_free(&request->reply);
-		build_error(&request->reply, "ERROR", SQLSTATE_POOLER, "out of memory");
-	}
-	console_reply(request);
+	console_reply(request, request->next_statement ? CONSOLE_MORE : CONSOLE_DONE);
 }
 
 void answer_error(struct console_request *request, const char *sqlstate, const char *format, ...)
@@ -34,8 +29,9 @@ void answer_error(struct console_request *request, const char *sqlstate, const c
 		log_info("%s", text);
 		return;
 	}
+	log_error("%s", text);
 	build_error(&request->reply, "ERROR", sqlstate ? sqlstate : SQLSTATE_POOLER, text);
-	console_reply(request);
+	console_reply(request, CONSOLE_FAILED);
 }
 
 void answer_invalid(struct console_request *request)
@@ -52,10 +48,4 @@ void answer_notice(struct console_request *request, const char *text)
 
 	text_copy_utf8(valid, sizeof valid, text, strlen(text));
 	build_error(&request->reply, "NOTICE", "00000", valid);
-}
-
-void answer_after_collect(struct console_request *request, void (*then)(void *request))
-{
-	if (!tally_collect(then, request))
-		answer_error(request, NULL, "out of memory");
 }

@@ -3,16 +3,19 @@
 #include <strings.h>
 
 #include "admin/answer.h"
-#include "admin/census.h"
+#include "admin/connections.h"
 #include "admin/wait.h"
 #include "pool/worker.h"
 #include "relay/proxy.h"
 #include "relay/timeouts.h"
-#include "tally/report.h"
+#include "tally/table.h"
 
 #define SQLSTATE_CONFIG_FILE "F0000"
 
 static const struct admin_hooks *hooks;
+/* The configuration that the latest SET made, held; and which settings were SET since the files were last read. */
+static const struct config *after_set;
+static bool was_set[SETTING_COUNT], is_setting;
 
 /* Finds and holds the named database, or gives NULL if none is named. False after answering with an error.
  * `action` is what cannot be done to the console itself, or NULL. */
@@ -182,31 +185,31 @@ static void run_KILL(struct console_request *request, const struct command *comm
 	answer_tag(request, "KILL");
 }
 
-struct hunt {
+struct victim {
 	uint64_t id;
 	bool found;
 };
 
 static void kill_if_wanted(struct client *client, void *arg)
 {
-	struct hunt *hunt = arg;
+	struct victim *victim = arg;
 
-	if (client->id == hunt->id) {
-		hunt->found = true;
+	if (client->id == victim->id) {
+		victim->found = true;
 		client_fatal(client, NULL, "admin forced disconnect");
 	}
 }
 
 static void run_KILL_CLIENT(struct console_request *request, const struct command *command)
 {
-	struct hunt hunt = {0};
+	struct victim victim = {0};
 
-	if (!parse_count(command->name, &hunt.id)) {
+	if (!parse_count(command->name, &victim.id)) {
 		answer_error(request, NULL, "invalid client pointer supplied");
 		return;
 	}
-	census_clients(kill_if_wanted, &hunt);
-	if (hunt.found)
+	visit_clients(kill_if_wanted, &victim);
+	if (victim.found)
 		answer_tag(request, "KILL_CLIENT");
 	else
 		answer_error(request, NULL, "client not found");
@@ -229,28 +232,59 @@ static void run_SET(struct console_request *request, const struct command *comma
 	struct error error;
 	struct buf tag = {0};
 
-	if (!hooks->set(command->name, command->value, &error)) {
+	is_setting = true;
+
+	bool changed = hooks->set(command->name, command->value, &error);
+	is_setting = false;
+	if (!changed) {
 		answer_notice(request, error.text);
 		answer_error(request, NULL, "SET failed");
 		return;
 	}
+	config_drop(after_set);
+	after_set = config_hold(proxy_config());
+	for (size_t i = 0; i < SETTING_COUNT; i++)
+		was_set[i] |= strcasecmp(setting_table[i].name, command->name) == 0;
 	buf_printf(&tag, "SET %s=%s", command->name, command->value);
 	answer_tag(request, buf_string(&tag) ? buf_string(&tag) : "SET");
 	buf_free(&tag);
 }
 
-static void reset_queries(void *request)
+static void log_if_undone(const struct setting *setting)
 {
-	tally_reset();
+	const char *was = config_show(after_set, setting);
+	const char *is = config_show(proxy_config(), setting);
+
+	if (strcmp(was ? was : "", is ? is : "") == 0)
+		return;
+	if (setting->flags & SETTING_SECRET)
+		log_warning("RELOAD undoes SET %s", setting->name);
+	else
+		log_warning("RELOAD undoes SET %s = '%s': it is now '%s'", setting->name, was ? was : "", is ? is : "");
+}
+
+void control_reconfigured(void)
+{
+	if (is_setting)
+		return;
+	for (size_t i = 0; i < SETTING_COUNT; i++) {
+		if (was_set[i])
+			log_if_undone(&setting_table[i]);
+	}
+	control_stop();
+}
+
+static void on_reset(void *request)
+{
 	answer_tag(request, "RESET");
 }
 
 static void run_RESET(struct console_request *request, const struct command *command)
 {
-	if (strcasecmp(command->name, "queries") == 0)
-		answer_after_collect(request, reset_queries);
-	else
+	if (strcasecmp(command->name, "queries") != 0)
 		answer_invalid(request);
+	else if (!tally_reset(on_reset, request))
+		answer_error(request, NULL, "out of memory");
 }
 
 static void run_SHUTDOWN(struct console_request *request, const struct command *command)
@@ -270,15 +304,14 @@ static void run_SHUTDOWN(struct console_request *request, const struct command *
 		return;
 	}
 	hooks->shutdown((enum admin_shutdown)mode);
-	request->close = mode == ADMIN_SHUTDOWN_NOW;
-	if (request->close)
-		console_reply(request);
+	if (mode == ADMIN_SHUTDOWN_NOW)
+		console_reply(request, CONSOLE_CLOSE);
 	else
 		answer_tag(request, "SHUTDOWN");
 }
 
 #define run_SHOW NULL
-#define VERB_AS_RUNNER(word, operands) run_##word,
+#define VERB_AS_RUNNER(name, words, operands) run_##name,
 
 void control_run(struct console_request *request, const struct command *command)
 {
@@ -303,4 +336,11 @@ void control_interrupted(uint64_t client_id, bool left)
 void control_start(const struct admin_hooks *application)
 {
 	hooks = application;
+}
+
+void control_stop(void)
+{
+	config_drop(after_set);
+	after_set = NULL;
+	memset(was_set, 0, sizeof was_set);
 }

@@ -42,7 +42,9 @@ static void add_seconds(struct buf *out, uint64_t usec)
 
 static void add_series(struct buf *out, const char *name, const char *suffix, const struct buf *labels)
 {
-	buf_printf(out, "%s%s%s", name, suffix, buf_len(labels) ? "{" : "");
+	buf_add_text(out, name);
+	buf_add_text(out, suffix);
+	buf_add_text(out, buf_len(labels) ? "{" : "");
 	buf_add(out, buf_bytes(labels), buf_len(labels));
 	buf_add_text(out, buf_len(labels) ? "} " : " ");
 	out->failed |= labels->failed;

@@ -5,29 +5,32 @@
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "admin/http_auth.h"
-#include "admin/metrics.h"
 #include "admin/page.h"
-#include "admin/view.h"
+#include "admin/report_job.h"
 #include "base/list.h"
 #include "base/text.h"
-#include "relay/proxy.h"
-#include "tally/report.h"
+#include "pool/workers.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 #define API_PREFIX "/api/"
 
-enum { HTTP_UNAUTHORIZED_401 = 401, HTTP_TOO_MANY_429 = 429 };
+enum { HTTP_UNAUTHORIZED_401 = 401, HTTP_FORBIDDEN_403 = 403, HTTP_TOO_MANY_429 = 429 };
 enum { HEADERS_MAX = 16384, CALLS_MAX = 128, IDLE_SECONDS = 30 };
 
-/* A request whose answer may have to wait for a password check or for the workers' counts. */
+/* A request whose answer may have to wait for a password check or for the report thread. */
 struct call {
 	struct list link;
-	struct evhttp_request *request; /* NULL once the server has stopped */
-	const struct page_file *file;   /* what is wanted: a file, a view, or else the metrics */
+	struct evhttp_request *request;       /* NULL once its connection has closed */
+	struct evhttp_connection *connection; /* likewise */
+	const struct page_file *file;         /* what is wanted: a file, a view, or else the metrics */
 	const struct view *view;
-	enum http_access access;
+	struct evkeyvalq parameters;
+	struct report_job *job;
+	bool streaming; /* the headers have been sent */
+	bool writing;   /* nothing but the connection is awaited */
 };
 
 static struct evhttp *http;
@@ -40,18 +43,26 @@ static void add_header(struct evhttp_request *request, const char *name, const c
 	evhttp_add_header(evhttp_request_get_output_headers(request), name, value);
 }
 
-static void respond(struct evhttp_request *request, int status, const char *type, const void *body, size_t len)
+static void add_usual_headers(struct evhttp_request *request, const char *type)
 {
-	bool wants_body = evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
-
-	if (wants_body && evbuffer_add(evhttp_request_get_output_buffer(request), body, len) != 0)
-		status = HTTP_INTERNAL;
 	add_header(request, "Content-Type", type);
 	add_header(request, "Cache-Control", "no-store");
 	add_header(request, "X-Content-Type-Options", "nosniff");
 	add_header(request, "Content-Security-Policy",
 	           "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
 	           "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'");
+}
+
+static bool wants_body(const struct evhttp_request *request)
+{
+	return evhttp_request_get_command(request) != EVHTTP_REQ_HEAD;
+}
+
+static void respond(struct evhttp_request *request, int status, const char *type, const void *body, size_t len)
+{
+	if (wants_body(request) && evbuffer_add(evhttp_request_get_output_buffer(request), body, len) != 0)
+		status = HTTP_INTERNAL;
+	add_usual_headers(request, type);
 	evhttp_send_reply(request, status, status == HTTP_TOO_MANY_429 ? "Too Many Requests" : NULL, NULL);
 }
 
@@ -64,16 +75,6 @@ static void respond_line(struct evhttp_request *request, int status, const char 
 	respond(request, status, PLAIN_TEXT, line, len + 1);
 }
 
-/* Frees the body. */
-static void respond_built(struct evhttp_request *request, const char *type, struct buf *body)
-{
-	if (body->failed)
-		respond_line(request, HTTP_INTERNAL, "out of memory");
-	else
-		respond(request, HTTP_OK, type, buf_bytes(body), buf_len(body));
-	buf_free(body);
-}
-
 static const char *parameter(const struct evkeyvalq *parameters, const char *name)
 {
 	const char *value = evhttp_find_header(parameters, name);
@@ -81,9 +82,26 @@ static const char *parameter(const struct evkeyvalq *parameters, const char *nam
 	return value ? value : "";
 }
 
-static bool read_selection(const char *query, struct evkeyvalq *parameters, struct selection *selection,
-                           struct error *error)
+static bool read_clauses(const struct evkeyvalq *parameters, struct command *command, struct error *error)
 {
+	static const char *const names[] = {
+		[CLAUSE_COLUMNS] = "columns", [CLAUSE_WHERE] = "where", [CLAUSE_GROUP_BY] = "group"};
+
+	for (size_t i = 0; i < lengthof(names); i++) {
+		const char *text = parameter(parameters, names[i]);
+
+		if (*text && !command_parse_clause(command, (enum clause)i, text))
+			return error_set(error, "malformed or too long: %s=%s", names[i], text);
+	}
+	return true;
+}
+
+static bool read_selection(struct call *call, struct error *error)
+{
+	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->request));
+	struct evkeyvalq *parameters = &call->parameters;
+	struct selection *selection = &call->job->command.selection;
+
 	if (evhttp_parse_query_str(query ? query : "", parameters) != 0)
 		return error_set(error, "malformed query string");
 
@@ -92,114 +110,152 @@ static bool read_selection(const char *query, struct evkeyvalq *parameters, stru
 	uint64_t rows = SIZE_MAX;
 	if (*limit && !parse_count(limit, &rows))
 		return error_set(error, "limit must be a number of rows");
-	*selection = (struct selection){parameter(parameters, "fingerprint"), parameter(parameters, "search"),
-	                                parameter(parameters, "order"), DIRECTION_NATURAL, rows};
+	selection->limit = rows;
+	selection->fingerprint = parameter(parameters, "fingerprint");
+	selection->search = parameter(parameters, "search");
+	selection->order_by = parameter(parameters, "order");
 	if (strcmp(direction, "asc") == 0)
 		selection->direction = DIRECTION_UP;
 	else if (strcmp(direction, "desc") == 0)
 		selection->direction = DIRECTION_DOWN;
 	else if (*direction)
 		return error_set(error, "direction must be asc or desc");
-	return true;
-}
-
-static int add_json(const char *bytes, size_t len, void *out)
-{
-	buf_add(out, bytes, len);
-	return 0;
-}
-
-static void respond_json(struct evhttp_request *request, const struct showing *showing)
-{
-	json_t *table = report_to_json(&showing->report);
-	struct buf body = {0};
-
-	if (json_object_set_new(table, "matched", json_integer((json_int_t)showing->matched)) != 0 ||
-	    json_dump_callback(table, add_json, &body, JSON_COMPACT) != 0)
-		body.failed = true;
-	json_decref(table);
-	respond_built(request, "application/json", &body);
-}
-
-static void serve_view(const struct call *call)
-{
-	const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(call->request));
-	struct showing showing = {.admin = call->access == ACCESS_ADMIN};
-	struct evkeyvalq parameters;
-	struct selection selection;
-	struct error error;
-
-	if (read_selection(query, &parameters, &selection, &error) &&
-	    view_build(call->view, &selection, &showing, &error))
-		respond_json(call->request, &showing);
-	else
-		respond_line(call->request, report_failed(&showing.report) ? HTTP_INTERNAL : HTTP_BADREQUEST,
-		             error.text);
-	evhttp_clear_headers(&parameters);
-	report_free(&showing.report);
-}
-
-static void serve_metrics(const struct call *call)
-{
-	struct buf body = {0};
-
-	metrics_write(&body, call->access >= ACCESS_STATS);
-	respond_built(call->request, "text/plain; version=0.0.4; charset=utf-8", &body);
+	return read_clauses(parameters, &call->job->command, error);
 }
 
 static void call_free(struct call *call)
 {
 	list_remove(&call->link);
 	call_count--;
+	if (call->job)
+		report_job_free(call->job);
+	evhttp_clear_headers(&call->parameters);
 	free(call);
+}
+
+/* Frees the call, and returns its request for the answer. */
+static struct evhttp_request *call_end(struct call *call)
+{
+	struct evhttp_request *request = call->request;
+
+	call_free(call);
+	return request;
 }
 
 static void call_refuse(struct call *call, int status, const char *why)
 {
-	if (call->request && status == HTTP_UNAUTHORIZED_401)
+	/* An answer may close the connection at once, which must then find nothing to do. */
+	call->connection = NULL;
+	if (status == HTTP_UNAUTHORIZED_401)
 		add_header(call->request, "WWW-Authenticate", "Basic realm=\"pgtally\", charset=\"UTF-8\"");
-	if (call->request && status == HTTP_TOO_MANY_429)
+	if (status == HTTP_TOO_MANY_429)
 		add_header(call->request, "Retry-After", "1");
-	if (call->request)
-		respond_line(call->request, status, why);
+	respond_line(call->request, status, why);
 	call_free(call);
 }
 
-static void call_serve(void *arg)
+static void on_part_written(struct evhttp_connection *connection, void *arg)
 {
 	struct call *call = arg;
 
-	if (call->request && call->file)
-		respond(call->request, HTTP_OK, call->file->content_type, call->file->text, strlen(call->file->text));
-	else if (call->request && call->view)
-		serve_view(call);
-	else if (call->request)
-		serve_metrics(call);
-	call_free(call);
+	(void)connection;
+	if (!call->writing)
+		return;
+	call->writing = false;
+	report_job_step(call->job);
 }
 
-static void call_proceed(struct call *call)
+/* Closing the connection is the one way left to tell the reader that the answer is incomplete. */
+static void call_cut_off(struct call *call)
 {
-	bool collects = call->view ? call->view->flags & VIEW_COLLECTS : !call->file;
+	struct evhttp_connection *connection = call->connection;
 
-	if (!collects || !call->request)
-		call_serve(call);
-	else if (!tally_collect(call_serve, call))
+	call_free(call);
+	evhttp_connection_free(connection);
+}
+
+static void call_stream(struct call *call, const char *type, const struct buf *part)
+{
+	struct evhttp_request *request = call->request;
+	struct evbuffer *chunk = evbuffer_new();
+
+	if (!chunk || evbuffer_add(chunk, buf_bytes(part), buf_len(part)) != 0) {
+		call_cut_off(call);
+	} else {
+		if (!call->streaming) {
+			/* HTTP/1.0 has no chunks, so there the end of the connection must mark that of the body. */
+			struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
+
+			if (strcasecmp(parameter(headers, "Connection"), "keep-alive") == 0)
+				evhttp_remove_header(headers, "Connection");
+			add_usual_headers(request, type);
+			evhttp_send_reply_start(request, HTTP_OK, NULL);
+		}
+		call->streaming = call->writing = true;
+		evhttp_send_reply_chunk_with_cb(request, chunk, on_part_written, call);
+		if (call->job->progress == REPORT_COMPLETE)
+			evhttp_send_reply_end(call_end(call));
+	}
+	if (chunk)
+		evbuffer_free(chunk);
+}
+
+static void on_part(struct report_job *job)
+{
+	struct call *call = job->owner;
+	const char *type = call->view ? "application/json" : "text/plain; version=0.0.4; charset=utf-8";
+	struct buf part = job->part;
+
+	job->part = (struct buf){0};
+	if (!call->request)
+		call_free(call);
+	else if (job->progress > REPORT_COMPLETE && call->streaming)
+		call_cut_off(call);
+	else if (job->progress > REPORT_COMPLETE)
+		call_refuse(call, job->progress == REPORT_REFUSED ? HTTP_BADREQUEST : HTTP_INTERNAL, job->error.text);
+	else if (call->streaming || (job->progress == REPORT_UNFINISHED && wants_body(call->request)))
+		call_stream(call, type, &part);
+	else
+		respond(call_end(call), HTTP_OK, type, buf_bytes(&part), buf_len(&part));
+	buf_free(&part);
+}
+
+static void call_start_job(struct call *call, enum http_access access)
+{
+	struct report_job *job = call->job = report_job_new();
+
+	if (!job) {
 		call_refuse(call, HTTP_INTERNAL, "out of memory");
+	} else if (call->view && !read_selection(call, &job->error)) {
+		call_refuse(call, HTTP_BADREQUEST, job->error.text);
+	} else {
+		job->output = call->view ? OUTPUT_JSON : OUTPUT_METRICS;
+		job->view = call->view;
+		job->admin = access >= (call->view ? ACCESS_ADMIN : ACCESS_STATS);
+		job->owner = call;
+		job->deliver = on_part;
+		report_job_step(job);
+	}
 }
 
 static void call_authenticated(enum http_access access, void *arg)
 {
 	struct call *call = arg;
+	const struct page_file *file = call->file;
 
-	call->access = access;
-	if (access == ACCESS_DENIED)
+	if (!call->request)
+		call_free(call);
+	else if (access == ACCESS_DENIED)
 		call_refuse(call, HTTP_UNAUTHORIZED_401,
 		            "the password of a user in stats_users or admin_users is needed");
 	else if (access == ACCESS_THROTTLED)
 		call_refuse(call, HTTP_TOO_MANY_429, "too many failed logins");
+	else if (call->view && (call->view->flags & VIEW_FOR_ADMINS) && access != ACCESS_ADMIN)
+		call_refuse(call, HTTP_FORBIDDEN_403, "admin access needed");
+	else if (file)
+		respond(call_end(call), HTTP_OK, file->content_type, file->text, strlen(file->text));
 	else
-		call_proceed(call);
+		call_start_job(call, access);
 }
 
 static void call_begin(struct evhttp_request *request, const struct page_file *file, const struct view *view)
@@ -213,16 +269,35 @@ static void call_begin(struct evhttp_request *request, const struct page_file *f
 		respond_line(request, HTTP_SERVUNAVAIL, "too many requests are in progress");
 		return;
 	}
-	*call = (struct call){.request = request, .file = file, .view = view};
+	*call = (struct call){
+		.request = request, .connection = evhttp_request_get_connection(request), .file = file, .view = view};
+	call->parameters.tqh_last = &call->parameters.tqh_first;
 	list_append(&calls, &call->link);
 	call_count++;
-	evhttp_connection_get_peer(evhttp_request_get_connection(request), &host, &port);
+	evhttp_connection_get_peer(call->connection, &host, &port);
 	if (credentials)
 		http_authenticate(credentials, host, call_authenticated, call);
 	else if (file || view)
 		call_authenticated(ACCESS_DENIED, call);
 	else
-		call_proceed(call);
+		call_start_job(call, ACCESS_DENIED);
+}
+
+static void on_connection_closed(struct evhttp_connection *connection)
+{
+	list_each_safe(node, &calls) {
+		struct call *call = container_of(node, struct call, link);
+
+		if (call->connection != connection)
+			continue;
+		/* libevent frees a request with its connection, unless it has parted the two. */
+		if (!evhttp_request_get_connection(call->request))
+			evhttp_request_free(call->request);
+		call->request = NULL;
+		call->connection = NULL;
+		if (call->writing)
+			call_free(call);
+	}
 }
 
 static void route(struct evhttp_request *request, const char *path)
@@ -268,19 +343,11 @@ bool http_start(struct event_base *base, bool (*is_shutting_down)(void), struct 
 	evhttp_set_max_headers_size(http, HEADERS_MAX);
 	evhttp_set_max_body_size(http, 0);
 	evhttp_set_timeout(http, IDLE_SECONDS);
-	return http_listen(base, http, error);
+	return http_listen(base, http, on_connection_closed, error);
 }
 
 void http_stop(void)
 {
-	list_each(node, &calls) {
-		struct call *call = container_of(node, struct call, link);
-
-		/* Answering is the one way to give back a request whose connection has already gone. */
-		if (call->request)
-			respond_line(call->request, HTTP_SERVUNAVAIL, "shutting down");
-		call->request = NULL;
-	}
 	if (http)
 		evhttp_free(http);
 	http = NULL;

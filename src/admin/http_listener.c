@@ -12,7 +12,7 @@
 #include "admin/http.h"
 #include "base/log.h"
 #include "net/tls.h"
-#include "relay/proxy.h"
+#include "pool/workers.h"
 
 enum { CONNECTIONS_MAX = 128, READ_AHEAD_MAX = 65536, ACCEPT_PAUSE_USEC = 100000 };
 
@@ -27,11 +27,18 @@ static struct evconnlistener *listener;
 static struct event *accept_timer;
 static struct list peers = {&peers, &peers}; /* least recently used first */
 static int peer_count;
+static void (*report_closed)(struct evhttp_connection *connection);
+
+static void on_evicted_close(struct evhttp_connection *connection, void *arg)
+{
+	(void)arg;
+	report_closed(connection);
+}
 
 static void peer_free(struct peer *peer)
 {
 	if (peer->connection)
-		evhttp_connection_set_closecb(peer->connection, NULL, NULL);
+		evhttp_connection_set_closecb(peer->connection, on_evicted_close, NULL);
 	else
 		bufferevent_decref(peer->stream);
 	list_remove(&peer->link);
@@ -42,8 +49,8 @@ static void peer_free(struct peer *peer)
 
 static void on_close(struct evhttp_connection *connection, void *peer)
 {
-	(void)connection;
 	peer_free(peer);
+	report_closed(connection);
 }
 
 /* libevent announces no new connection, but by now it has made that the argument of the stream's callbacks. */
@@ -165,10 +172,11 @@ static bool open_listener(struct event_base *base, const struct settings *settin
 	return listener != NULL;
 }
 
-bool http_listen(struct event_base *base, struct evhttp *http, struct error *error)
+bool http_listen(struct event_base *base, struct evhttp *http, void (*closed)(struct evhttp_connection *connection), struct error *error)
 {
 	const struct settings *settings = &proxy_config()->settings;
 
+	report_closed = closed;
 	if (!open_listener(base, settings, error))
 		return false;
 	accept_timer = evtimer_new(base, accept_again, NULL);

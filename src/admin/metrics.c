@@ -1,15 +1,14 @@
 /* The metrics that repeat a console report. Those named pgbouncer_* are the ones of prometheus-community's
  * pgbouncer_exporter, with its labels. */
-#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "admin/exposition.h"
 #include "admin/metrics.h"
 #include "admin/view.h"
 #include "base/list.h"
 #include "base/version.h"
-#include "pool/registry.h"
-#include "relay/proxy.h"
+#include "pool/workers.h"
 #include "session/session.h"
 
 struct metric {
@@ -70,6 +69,11 @@ static const struct metric host_role_metrics[] = {
 	{0},
 };
 
+static const struct metric client_metrics[] = {
+	{"clients", "connections", "Clients by application and state"},
+	{0},
+};
+
 static const struct metric worker_metrics[] = {
 	{"clients", "clients", "Clients of the worker"},
 	{"servers", "servers", "Servers of the worker"},
@@ -112,62 +116,63 @@ static const struct group {
 	{show_pools, "pgbouncer_pools_", pool_metrics, {"database", "user"}},
 	{show_hosts, "pgtally_host_", host_metrics, {"host", "port"}},
 	{show_hosts, "pgtally_host_", host_role_metrics, {"host", "port", "role"}},
+	{show_applications, "pgbouncer_client_", client_metrics, {"database", "user", "application_name", "state"}},
 	{show_workers, "pgtally_worker_", worker_metrics, {"worker"}},
 	{show_session_totals, "pgtally_session_", session_metrics, {0}},
 };
 /* clang-format on */
 
-static const struct cell *cell_named(const struct report *report, size_t row, const char *column)
-{
-	return report_cell(report, row, (size_t)report_find(report, column));
-}
-
 static void add_labels(struct buf *labels, const struct report *report, size_t row, const char *const *columns)
 {
 	for (; *columns; columns++) {
-		const struct cell *cell = cell_named(report, row, *columns);
-		char digits[24] = "";
+		char room[CELL_TEXT_MAX];
+		const char *text = report_cell_shown(report, report_named_cell(report, row, *columns), room);
 
-		if (cell->kind == CELL_NUMBER)
-			snprintf(digits, sizeof digits, "%" PRId64, cell->value);
-		expose_label(labels, *columns, cell->kind == CELL_TEXT ? report_cell_text(report, cell) : digits);
+		expose_label(labels, *columns, text ? text : "");
 	}
 }
 
-static void write_metric(struct buf *out, const struct group *group, const struct metric *metric,
-                         const struct report *report)
+/* `labels` has those of each row. */
+static void write_metric(struct buf *out, const char *prefix, const struct metric *metric, const struct report *report,
+                         const struct buf *labels)
 {
-	struct buf labels = {0};
-	char name[128];
+	size_t column = metric->source ? (size_t)report_find(report, metric->source) : 0;
+	bool has_remainder = metric->source && strcmp(metric->source, "maxwait") == 0; /* in the next column */
+	char name[METRIC_NAME_MAX];
 
-	snprintf(name, sizeof name, "%s%s", group->prefix, metric->name);
+	snprintf(name, sizeof name, "%s%s", prefix, metric->name);
 	expose_family(out, name, expose_type(name), metric->help);
 	for (size_t row = 0; row < report_rows(report); row++) {
-		int64_t value = metric->source ? cell_named(report, row, metric->source)->value : 1;
+		int64_t value = metric->source ? report_cell(report, row, column)->value : 1;
 
-		if (metric->source && strcmp(metric->source, "maxwait") == 0)
-			value = value * USEC_PER_SEC + cell_named(report, row, "maxwait_us")->value;
-		buf_clear(&labels);
-		add_labels(&labels, report, row, group->labels);
-		expose_sample(out, name, &labels, (uint64_t)value);
+		if (has_remainder)
+			value = value * USEC_PER_SEC + report_cell(report, row, column + 1)->value;
+		expose_sample(out, name, &labels[row], (uint64_t)value);
 	}
-	buf_free(&labels);
 }
 
-static void write_group(struct buf *out, const struct group *group)
+static void write_group(struct buf *out, const struct config *config, const struct group *group)
 {
-	struct showing showing = {0};
+	struct showing showing = {.config = config};
 
 	group->show(&showing);
-	for (const struct metric *metric = group->metrics; metric->name; metric++)
-		write_metric(out, group, metric, &showing.report);
-	out->failed |= report_failed(&showing.report);
+
+	size_t rows = report_rows(&showing.report);
+	struct buf *labels = calloc(rows + 1, sizeof *labels);
+	for (size_t row = 0; labels && row < rows; row++)
+		add_labels(&labels[row], &showing.report, row, group->labels);
+	for (const struct metric *metric = group->metrics; labels && metric->name; metric++)
+		write_metric(out, group->prefix, metric, &showing.report, labels);
+	for (size_t row = 0; labels && row < rows; row++)
+		buf_free(&labels[row]);
+	out->failed |= !labels || report_failed(&showing.report);
+	free(labels);
 	report_free(&showing.report);
 }
 
-static void write_lists(struct buf *out)
+static void write_lists(struct buf *out, const struct config *config)
 {
-	struct showing showing = {0};
+	struct showing showing = {.config = config};
 	const struct report *report = &showing.report;
 
 	show_lists(&showing);
@@ -183,9 +188,8 @@ static void write_lists(struct buf *out)
 	report_free(&showing.report);
 }
 
-static void write_process(struct buf *out)
+static void write_process(struct buf *out, const struct settings *settings)
 {
-	const struct settings *settings = &proxy_config()->settings;
 	struct buf labels = {0};
 
 	expose_single(out, "pgbouncer_up", "1, since the pooler itself answers", 1);
@@ -201,33 +205,12 @@ static void write_process(struct buf *out)
 	buf_free(&labels);
 }
 
-#define POOL_WAIT "pgtally_pool_wait_seconds"
-
-static void write_waits(struct database *database, void *out)
+size_t metrics_write(const struct config *config, struct buf *out)
 {
-	if (database->is_console)
-		return;
-	list_each(node, &database->pools) {
-		const struct pool *pool = container_of(node, struct pool, in_database);
-		struct coarse_histogram waits = {0};
-		struct buf labels = {0};
-
-		for (unsigned i = 0; i < proxy_worker_count(); i++)
-			coarse_histogram_merge(&waits, &pool->shards[i].waits);
-		expose_label(&labels, "database", database->name);
-		expose_label(&labels, "user", pool->user->name);
-		expose_histogram(out, POOL_WAIT, &labels, &waits);
-		buf_free(&labels);
-	}
-}
-
-void metrics_write(struct buf *out, bool with_query_text)
-{
-	write_process(out);
-	write_lists(out);
+	write_process(out, &config->settings);
+	write_lists(out, config);
 	for (size_t i = 0; i < lengthof(groups); i++)
-		write_group(out, &groups[i]);
-	expose_family(out, POOL_WAIT, "histogram", "Time that a client was queued before it got a server");
-	registry_each_database(write_waits, out);
-	metrics_write_queries(out, with_query_text);
+		write_group(out, config, &groups[i]);
+	metrics_write_pools(config, out);
+	return metrics_write_queries(config, out);
 }

@@ -1,155 +1,148 @@
-/* The metrics drawn from the query table: pgtally_statement_* sums every row of a pool, and pgtally_query_* has the
- * metrics_max_queries rows that took the most time. */
-#include <stdio.h>
+/* pgtally_query_*: series for the fingerprints that have had the most load in the last minutes. */
 #include <stdlib.h>
 
 #include "admin/exposition.h"
 #include "admin/metrics.h"
-#include "base/list.h"
+#include "admin/query_series.h"
 #include "base/text.h"
-#include "relay/proxy.h"
-#include "tally/report.h"
+#include "config/config.h"
+#include "stats/groups.h"
+#include "tally/table.h"
 
-enum { LABEL_TEXT_MAX = 512 };
+/* A fingerprint that more pools run has one set of series for all of them. */
+enum { POOLS_APART_MAX = 4, LABEL_TEXT_MAX = 512 };
 
-#define QUERY_INFO "pgtally_query_info"
+#define PREFIX "pgtally_query_"
 
-static const struct {
-	size_t field;
-	const char *name;
-} counters[] = {
-	{QUERY_FIELD_calls, "calls_total"},
-	{QUERY_FIELD_errors, "errors_total"},
-	{QUERY_FIELD_rows, "rows_total"},
-	{QUERY_FIELD_wait_time, "wait_seconds_total"},
-	{QUERY_FIELD_idle_in_xact_time, "idle_in_transaction_seconds_total"},
-	{QUERY_FIELD_prepared_calls, "prepared_calls_total"},
-	{QUERY_FIELD_subxact_overflows, "subxact_overflows_total"},
+struct candidate {
+	const struct query_group *rows; /* of one fingerprint */
+	uint64_t load, total_time;
 };
 
-/* Rows in an order that makes those of one series neighbours. */
-struct series_list {
-	const struct query_row **rows;
-	size_t count;
-	bool per_query;
-	const char *prefix;
+struct chosen {
+	struct query_series series;
+	const char *query;
 };
 
-static int by_pool(const void *left, const void *right)
-{
-	const struct query_label *a = &(*(const struct query_row *const *)left)->label;
-	const struct query_label *b = &(*(const struct query_row *const *)right)->label;
-	int order = strcmp(a->database, b->database);
+struct choice {
+	struct chosen *chosen;
+	const struct query_series **series; /* those of `chosen` */
+	size_t count, limit;
+};
 
-	return order ? order : strcmp(a->user, b->user);
+static int busiest_first(const void *left, const void *right)
+{
+	const struct candidate *a = left;
+	const struct candidate *b = right;
+
+	if (a->load != b->load)
+		return a->load > b->load ? -1 : 1;
+	return (a->total_time < b->total_time) - (a->total_time > b->total_time);
 }
 
-/* Overflow rows come last: they stand for no query. */
-static int by_weight(const void *left, const void *right)
+/* Leaves the best `limit` in order at the start, and returns their number. `best` has room for twice as many. */
+static size_t find_busiest(const struct query_grouping *fingerprints, struct candidate *best, size_t limit)
 {
-	const struct query_row *a = *(const struct query_row *const *)left;
-	const struct query_row *b = *(const struct query_row *const *)right;
-	int order = query_row_is_overflow(a) - query_row_is_overflow(b);
-
-	return order ? order
-	             : (a->counts.total_time < b->counts.total_time) - (a->counts.total_time > b->counts.total_time);
-}
-
-/* Writes the labels of the series that starts at `first`, and returns where it ends. */
-static size_t next_series(const struct series_list *list, size_t first, struct buf *labels)
-{
-	const struct query_label *label = &list->rows[first]->label;
-	size_t end = first + 1;
-
-	buf_clear(labels);
-	expose_label(labels, "database", label->database);
-	expose_label(labels, "user", label->user);
-	if (list->per_query)
-		buf_printf(labels, ",fingerprint=\"" FINGERPRINT_FORMAT "\"", label->fingerprint);
-	while (!list->per_query && end < list->count && by_pool(&list->rows[first], &list->rows[end]) == 0)
-		end++;
-	return end;
-}
-
-static void write_counter(struct buf *out, const struct series_list *list, size_t field, const char *suffix)
-{
-	struct buf labels = {0};
-	char name[128];
-
-	snprintf(name, sizeof name, "%s%s", list->prefix, suffix);
-	expose_family(out, name, "counter", query_counter_fields[field].help);
-	for (size_t i = 0; i < list->count;) {
-		uint64_t sum = 0;
-
-		for (size_t end = next_series(list, i, &labels); i < end; i++)
-			sum += *query_counter(&list->rows[i]->counts, field);
-		expose_sample(out, name, &labels, sum);
-	}
-	buf_free(&labels);
-}
-
-static void write_series(struct buf *out, const struct series_list *list)
-{
-	struct buf labels = {0};
-	char name[128];
-
-	for (size_t i = 0; i < lengthof(counters); i++)
-		write_counter(out, list, counters[i].field, counters[i].name);
-	snprintf(name, sizeof name, "%sduration_seconds", list->prefix);
-	expose_family(out, name, "histogram", query_counter_fields[QUERY_FIELD_total_time].help);
-	for (size_t i = 0; i < list->count;) {
-		struct coarse_histogram sum = {0};
-
-		for (size_t end = next_series(list, i, &labels); i < end; i++)
-			coarse_histogram_fold(&sum, &list->rows[i]->counts.latency, list->rows[i]->counts.total_time);
-		expose_histogram(out, name, &labels, &sum);
-	}
-	buf_free(&labels);
-}
-
-static void write_texts(struct buf *out, const struct series_list *list)
-{
-	struct buf labels = {0};
-	char text[LABEL_TEXT_MAX + 1];
-
-	expose_family(out, QUERY_INFO, "gauge", "The normalised text of a fingerprint");
-	for (size_t i = 0; i < list->count; i++) {
-		const char *query = list->rows[i]->label.query;
-
-		next_series(list, i, &labels);
-		text_copy_utf8(text, sizeof text, query, strlen(query));
-		expose_label(&labels, "query", text);
-		expose_sample(out, QUERY_INFO, &labels, 1);
-	}
-	buf_free(&labels);
-}
-
-void metrics_write_queries(struct buf *out, bool with_query_text)
-{
-	const struct query_table *table = tally_table();
-	const size_t slot = sizeof(const struct query_row *);
-	const struct query_row **rows = calloc(query_table_size(table) + 1, slot);
-	size_t cap = (size_t)proxy_config()->settings.metrics_max_queries;
+	usec_t now = clock_read(CLOCK_REALTIME);
 	size_t count = 0;
-	size_t queries = 0;
 
-	if (!rows) {
-		out->failed = true;
+	for (const struct query_group *group = fingerprints->groups;
+	     limit && group < fingerprints->groups + fingerprints->count; group++) {
+		if (query_row_is_overflow(group->rows[0]))
+			continue;
+		best[count] = (struct candidate){.rows = group};
+		for (size_t i = 0; i < group->count; i++) {
+			best[count].load += query_recent_load(group->rows[i], now);
+			best[count].total_time += group->rows[i]->counts.total_time;
+		}
+		if (++count == 2 * limit) {
+			qsort(best, count, sizeof *best, busiest_first);
+			count = limit;
+		}
+	}
+	qsort(best, count, sizeof *best, busiest_first);
+	return count < limit ? count : limit;
+}
+
+static struct query_series *choose(struct choice *choice, const struct query_group *rows)
+{
+	struct query_label label = query_group_label(rows);
+	struct query_series *series = &choice->chosen[choice->count].series;
+
+	choice->chosen[choice->count].query = label.query;
+	choice->series[choice->count++] = series;
+	expose_label(&series->labels, "database", label.database);
+	expose_label(&series->labels, "user", label.user);
+	buf_printf(&series->labels, ",fingerprint=\"" FINGERPRINT_FORMAT "\"", label.fingerprint);
+	for (size_t i = 0; i < rows->count; i++)
+		query_series_add(series, &rows->rows[i]->counts);
+	return series;
+}
+
+static void choose_fingerprint(struct choice *choice, const struct query_group *rows)
+{
+	if (rows->count <= POOLS_APART_MAX && choice->count + rows->count <= choice->limit) {
+		for (size_t i = 0; i < rows->count; i++)
+			choose(choice, &(struct query_group){rows->rows + i, 1});
 		return;
 	}
-	query_table_each(row, table) {
-		rows[count++] = row;
-		queries += !query_row_is_overflow(row);
-	}
-	expose_single(out, "pgtally_tracked_queries", "Rows in SHOW QUERIES", count);
-	expose_single(out, "pgtally_evicted_queries_total", "Rows summed into an overflow row", table->evicted);
-	qsort(rows, count, slot, by_pool);
-	write_series(out, &(struct series_list){rows, count, false, "pgtally_statement_"});
 
-	struct series_list heaviest = {rows, queries < cap ? queries : cap, true, "pgtally_query_"};
-	qsort(rows, count, slot, by_weight);
-	write_series(out, &heaviest);
-	if (with_query_text)
-		write_texts(out, &heaviest);
+	struct query_series *series = choose(choice, rows);
+	const struct query_counts *evicted = query_table_follow(tally_table(), rows->rows[0]->label.fingerprint);
+	if (evicted)
+		query_series_add(series, evicted);
+}
+
+static bool make_choice(struct choice *choice)
+{
+	const struct query_row **rows = query_table_list(tally_table());
+	struct candidate *best = calloc(2 * choice->limit + 1, sizeof *best);
+	struct query_grouping fingerprints = {0};
+
+	choice->chosen = calloc(choice->limit + 1, sizeof *choice->chosen);
+	choice->series = calloc(choice->limit + 1, sizeof(void *));
+
+	bool made = rows && best && choice->chosen && choice->series &&
+	            query_grouping_make(&fingerprints, rows, query_table_size(tally_table()), GROUP_BY_FINGERPRINT);
+	size_t count = made ? find_busiest(&fingerprints, best, choice->limit) : 0;
+	for (size_t i = 0; i < count && choice->count < choice->limit; i++)
+		choose_fingerprint(choice, best[i].rows);
+	query_table_unfollow_rest(tally_table());
+	query_grouping_free(&fingerprints);
+	free(best);
 	free(rows);
+	return made;
+}
+
+static void write_text(struct buf *out, struct chosen *chosen)
+{
+	char text[LABEL_TEXT_MAX + 1];
+
+	text_copy_utf8(text, sizeof text, chosen->query, strlen(chosen->query));
+	expose_label(&chosen->series.labels, "query", text);
+	expose_sample(out, PREFIX "info", &chosen->series.labels, 1);
+}
+
+size_t metrics_write_queries(const struct config *config, struct buf *out)
+{
+	size_t tracked = query_table_size(tally_table());
+	size_t limit = (size_t)config->settings.metrics_max_queries;
+	struct choice choice = {.limit = limit < tracked ? limit : tracked};
+
+	out->failed |= !make_choice(&choice);
+	expose_single(out, "pgtally_tracked_queries", "Rows in SHOW QUERIES", tracked);
+	expose_single(out, "pgtally_evicted_queries_total", "Rows summed into an overflow row", tally_table()->evicted);
+	for (size_t counter = 0; counter < SERIES_COUNTER_COUNT; counter++)
+		query_series_write_counter(out, PREFIX, counter, choice.series, choice.count);
+	query_series_write_duration(out, PREFIX, choice.series, choice.count);
+
+	size_t without_text = buf_len(out);
+	expose_family(out, PREFIX "info", "gauge", "The normalised text of a fingerprint");
+	for (size_t i = 0; i < choice.count; i++) {
+		write_text(out, &choice.chosen[i]);
+		buf_free(&choice.chosen[i].series.labels);
+	}
+	free(choice.chosen);
+	free(choice.series);
+	return without_text;
 }

@@ -1,5 +1,7 @@
 #include "admin/report.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -7,7 +9,8 @@
 
 struct column {
 	enum column_type type;
-	uint32_t name; /* where it starts in the report's strings */
+	uint32_t name;  /* where it starts in the report's strings */
+	uint32_t index; /* among the declared columns */
 };
 
 static const struct column *column_at(const struct report *report, size_t index)
@@ -20,30 +23,27 @@ static const struct cell *cell_at(const struct report *report, size_t index)
 	return (const struct cell *)(const void *)buf_bytes(&report->cells) + index;
 }
 
-static size_t cell_count(const struct report *report)
-{
-	return buf_len(&report->cells) / sizeof(struct cell);
-}
-
-static size_t row_size(const struct report *report)
-{
-	return report_width(report) * sizeof(struct cell);
-}
-
 static void add_cell(struct report *report, struct cell cell)
 {
 	buf_add(&report->cells, &cell, sizeof cell);
+}
+
+void report_column(struct report *report, enum column_type type, const char *name, size_t len)
+{
+	struct column column = {type, (uint32_t)buf_len(&report->strings), report->declared++};
+
+	buf_add(&report->columns, &column, sizeof column);
+	text_add_utf8(&report->strings, name, len);
+	buf_add(&report->strings, "", 1);
+	report->names_bytes = (uint32_t)buf_len(&report->strings);
 }
 
 void report_columns(struct report *report, enum column_type type, const char *names)
 {
 	while (*names) {
 		size_t len = strcspn(names, " ");
-		struct column column = {type, (uint32_t)buf_len(&report->strings)};
 
-		buf_add(&report->columns, &column, sizeof column);
-		buf_add(&report->strings, names, len);
-		buf_add(&report->strings, "", 1);
+		report_column(report, type, names, len);
 		names += len + (names[len] == ' ');
 	}
 }
@@ -57,7 +57,8 @@ void report_number(struct report *report, int64_t number)
 {
 	size_t width = report_width(report);
 
-	if (number != (int32_t)number && width && report_column_type(report, cell_count(report) % width) == COLUMN_INT4)
+	if (number != (int32_t)number && width && !report->source &&
+	    report_column_type(report, buf_len(&report->cells) / sizeof(struct cell) % width) == COLUMN_INT4)
 		number = number < 0 ? INT32_MIN : INT32_MAX;
 	add_cell(report, (struct cell){CELL_NUMBER, number});
 }
@@ -87,6 +88,13 @@ void report_text(struct report *report, const char *text)
 	buf_add(&report->strings, "", 1);
 }
 
+void report_built_text(struct report *report, struct buf *text)
+{
+	report_text(report, buf_string(text));
+	report->strings.failed |= text->failed;
+	buf_free(text);
+}
+
 void report_printf(struct report *report, const char *format, ...)
 {
 	struct buf text = {0};
@@ -95,31 +103,61 @@ void report_printf(struct report *report, const char *format, ...)
 	va_start(args, format);
 	buf_vprintf(&text, format, args);
 	va_end(args);
-	report_text(report, buf_string(&text));
-	report->strings.failed |= text.failed;
-	buf_free(&text);
+	report_built_text(report, &text);
 }
 
 void report_moment(struct report *report, usec_t wall)
 {
-	time_t seconds = wall / USEC_PER_SEC;
-	struct tm local;
-	char text[64];
-	bool known = localtime_r(&seconds, &local) && strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S %Z", &local);
+	add_cell(report, (struct cell){CELL_MOMENT, wall});
+}
 
-	report_text(report, known ? text : NULL);
+void report_copy(struct report *report, const struct report *from, const struct cell *cell)
+{
+	if (cell->kind == CELL_TEXT)
+		report_text(report, report_cell_text(from, cell));
+	else
+		add_cell(report, *cell);
+}
+
+void report_item(struct report *report, const void *item)
+{
+	if (buf_reserve(&report->items, sizeof item))
+		buf_add(&report->items, &item, sizeof item);
+	else
+		report->source->drop(item);
 }
 
 bool report_failed(const struct report *report)
 {
-	return report->columns.failed || report->cells.failed || report->strings.failed;
+	return report->columns.failed || report->cells.failed || report->strings.failed || report->items.failed;
+}
+
+const void *const *report_items(const struct report *report)
+{
+	return (const void *const *)(const void *)buf_bytes(&report->items);
+}
+
+static void drop_items(const struct report *report, size_t first)
+{
+	for (size_t i = first; i < buf_len(&report->items) / sizeof(void *); i++) {
+		if (report_items(report)[i])
+			report->source->drop(report_items(report)[i]);
+	}
 }
 
 void report_free(struct report *report)
 {
+	drop_items(report, 0);
 	buf_free(&report->columns);
 	buf_free(&report->cells);
 	buf_free(&report->strings);
+	buf_free(&report->items);
+	*report = (struct report){0};
+}
+
+size_t report_bytes(const struct report *report)
+{
+	return (size_t)report->cells.cap + report->strings.cap + report->items.cap;
 }
 
 size_t report_width(const struct report *report)
@@ -127,11 +165,20 @@ size_t report_width(const struct report *report)
 	return buf_len(&report->columns) / sizeof(struct column);
 }
 
+/* Where the rows are, as cells or as items, and the size of each. */
+static struct buf *row_store(const struct report *report)
+{
+	return (struct buf *)(report->source ? &report->items : &report->cells);
+}
+
+static size_t row_size(const struct report *report)
+{
+	return report->source ? sizeof(void *) : report->declared * sizeof(struct cell);
+}
+
 size_t report_rows(const struct report *report)
 {
-	size_t width = report_width(report);
-
-	return width && !report_failed(report) ? cell_count(report) / width : 0;
+	return report->declared && !report_failed(report) ? buf_len(row_store(report)) / row_size(report) : 0;
 }
 
 int report_find(const struct report *report, const char *name)
@@ -155,7 +202,26 @@ enum column_type report_column_type(const struct report *report, size_t column)
 
 const struct cell *report_cell(const struct report *report, size_t row, size_t column)
 {
-	return cell_at(report, row * report_width(report) + column);
+	return cell_at(report, row * report->declared + column_at(report, column)->index);
+}
+
+const struct cell *report_named_cell(const struct report *report, size_t row, const char *column)
+{
+	return report_cell(report, row, (size_t)report_find(report, column));
+}
+
+const struct cell *report_read(struct report *report, size_t row, size_t column)
+{
+	static const struct cell missing = {CELL_NULL, 0};
+
+	if (report_failed(report))
+		return &missing;
+	if (!report->source)
+		return report_cell(report, row, column);
+	report->cells.tail = 0;
+	report->strings.tail = report->names_bytes;
+	report->source->add_cell(report, report_items(report)[row], column_at(report, column)->index);
+	return report_failed(report) ? &missing : cell_at(report, 0);
 }
 
 const char *report_cell_text(const struct report *report, const struct cell *cell)
@@ -163,101 +229,167 @@ const char *report_cell_text(const struct report *report, const struct cell *cel
 	return cell->kind == CELL_TEXT ? (const char *)buf_bytes(&report->strings) + cell->value : NULL;
 }
 
+const char *report_cell_shown(const struct report *report, const struct cell *cell, char room[CELL_TEXT_MAX])
+{
+	time_t seconds = cell->value / USEC_PER_SEC;
+	struct tm local;
+
+	if (cell->kind == CELL_MOMENT)
+		return localtime_r(&seconds, &local) && strftime(room, CELL_TEXT_MAX, "%F %T %Z", &local) ? room : NULL;
+	if (cell->kind != CELL_NUMBER)
+		return report_cell_text(report, cell);
+	snprintf(room, CELL_TEXT_MAX, "%" PRId64, cell->value);
+	return room;
+}
+
+/* Keeps these rows, each named once, in this order. */
+static void keep_rows(struct report *report, const uint32_t *rows, size_t count)
+{
+	struct buf *store = row_store(report);
+	struct buf kept = {0};
+	size_t size = row_size(report);
+
+	if (count && !buf_reserve(&kept, count * size)) {
+		store->failed = true;
+		return;
+	}
+	for (size_t i = 0; i < count; i++) {
+		buf_add(&kept, buf_bytes(store) + rows[i] * size, size);
+		if (report->source)
+			memset(buf_bytes(store) + rows[i] * size, 0, size);
+	}
+	drop_items(report, 0);
+	buf_free(store);
+	*store = kept;
+}
+
+/* Room for the number of each row. NULL if there is no row, or after failing the report. */
+static uint32_t *new_row_numbers(struct report *report)
+{
+	size_t rows = report_rows(report);
+	uint32_t *numbers = rows ? malloc(rows * sizeof *numbers) : NULL;
+
+	report->cells.failed |= rows && !numbers;
+	return numbers;
+}
+
 struct ordering {
-	const struct report *report;
+	const struct report *keys;
 	size_t column;
 	bool descending;
 };
 
-static int compare_cells(const struct ordering *by, const struct cell *a, const struct cell *b)
+static int compare_keys(const struct ordering *by, size_t first, size_t second)
 {
+	const struct cell *a = report_cell(by->keys, first, by->column);
+	const struct cell *b = report_cell(by->keys, second, by->column);
+
 	if (a->kind != b->kind)
 		return a->kind > b->kind ? -1 : 1;
 
 	const struct cell *low = by->descending ? b : a;
 	const struct cell *high = by->descending ? a : b;
 	if (a->kind == CELL_TEXT)
-		return strcmp(report_cell_text(by->report, low), report_cell_text(by->report, high));
+		return strcmp(report_cell_text(by->keys, low), report_cell_text(by->keys, high));
 	return (low->value > high->value) - (low->value < high->value);
 }
 
-static int compare_rows(const void *left, const void *right, void *context)
+static int compare_rows(const void *left, const void *right, void *by)
 {
-	const struct ordering *by = context;
-	size_t a = *(const size_t *)left;
-	size_t b = *(const size_t *)right;
-	int order = compare_cells(by, report_cell(by->report, a, by->column), report_cell(by->report, b, by->column));
+	uint32_t a = *(const uint32_t *)left;
+	uint32_t b = *(const uint32_t *)right;
+	int order = compare_keys(by, a, b);
 
 	return order ? order : (a > b) - (a < b);
 }
 
+/* Takes linear time for a small limit: whenever there are twice as many candidates as wanted, the worse half goes. */
+static size_t find_top(struct ordering *by, uint32_t *top, size_t limit)
+{
+	size_t rows = report_rows(by->keys);
+	size_t count = 0;
+	bool was_cut = false;
+
+	for (uint32_t row = 0; limit && row < rows; row++) {
+		if (was_cut && compare_keys(by, row, top[limit - 1]) >= 0)
+			continue;
+		top[count++] = row;
+		if (count / 2 == limit) {
+			qsort_r(top, count, sizeof *top, compare_rows, by);
+			count = limit;
+			was_cut = true;
+		}
+	}
+	qsort_r(top, count, sizeof *top, compare_rows, by);
+	return count < limit ? count : limit;
+}
+
+void report_keep_top(struct report *report, size_t column, bool descending, size_t limit)
+{
+	uint32_t *top = new_row_numbers(report);
+	struct ordering by = {report, column, descending};
+	struct report computed = {0};
+
+	if (!top)
+		return;
+	if (report->source) {
+		report_columns(&computed, report_column_type(report, column), "key");
+		for (size_t row = 0; row < report_rows(report); row++)
+			report_copy(&computed, report, report_read(report, row, column));
+		by = (struct ordering){&computed, 0, descending};
+	}
+	keep_rows(report, top, find_top(&by, top, limit));
+	report->cells.failed |= report_failed(&computed);
+	report_free(&computed);
+	free(top);
+}
+
 void report_sort(struct report *report, size_t column, bool descending)
 {
-	size_t rows = report_rows(report);
-
-	if (rows < 2)
-		return;
-
-	size_t *order = calloc(rows, sizeof *order);
-	if (!order) {
-		report->cells.failed = true;
-		return;
-	}
-	for (size_t row = 0; row < rows; row++)
-		order[row] = row;
-	qsort_r(order, rows, sizeof *order, compare_rows, &(struct ordering){report, column, descending});
-
-	struct buf sorted = {0};
-	for (size_t row = 0; row < rows; row++)
-		buf_add(&sorted, report_cell(report, order[row], 0), row_size(report));
-	buf_free(&report->cells);
-	report->cells = sorted;
-	free(order);
+	report_keep_top(report, column, descending, SIZE_MAX);
 }
 
-static bool row_holds(const struct report *report, size_t row, const char *wanted)
+void report_filter(struct report *report, bool (*wanted)(struct report *report, size_t row, void *arg), void *arg)
 {
-	for (size_t column = 0; column < report_width(report); column++) {
-		const char *text = report_cell_text(report, report_cell(report, row, column));
+	uint32_t *kept = new_row_numbers(report);
+	size_t count = 0;
 
-		if (text && strcasestr(text, wanted))
-			return true;
+	if (!kept)
+		return;
+	for (uint32_t row = 0; row < report_rows(report); row++) {
+		if (wanted(report, row, arg))
+			kept[count++] = row;
 	}
-	return false;
+	keep_rows(report, kept, count);
+	free(kept);
 }
 
-static void move_row(struct report *report, size_t to, size_t from)
+static bool differs_from_row_before(struct report *report, size_t row, void *by)
 {
-	memmove(buf_bytes(&report->cells) + to * row_size(report), report_cell(report, from, 0), row_size(report));
+	(void)report;
+	return !row || compare_keys(by, row - 1, row);
 }
 
 void report_distinct(struct report *report, size_t column)
 {
-	const struct ordering by = {report, column, false};
-	size_t kept = 0;
-
 	report_sort(report, column, false);
-	for (size_t row = 0; row < report_rows(report); row++) {
-		if (!kept ||
-		    compare_cells(&by, report_cell(report, kept - 1, column), report_cell(report, row, column)))
-			move_row(report, kept++, row);
-	}
-	report_limit(report, kept);
-}
-
-void report_search(struct report *report, const char *wanted)
-{
-	size_t kept = 0;
-
-	for (size_t row = 0; row < report_rows(report); row++) {
-		if (row_holds(report, row, wanted))
-			move_row(report, kept++, row);
-	}
-	report_limit(report, kept);
+	report_filter(report, differs_from_row_before, &(struct ordering){report, column, false});
 }
 
 void report_limit(struct report *report, size_t rows)
 {
-	if (rows < report_rows(report))
-		report->cells.tail = report->cells.head + (uint32_t)(rows * row_size(report));
+	if (rows >= report_rows(report))
+		return;
+	drop_items(report, rows);
+	row_store(report)->tail = (uint32_t)(rows * row_size(report));
+}
+
+void report_keep_columns(struct report *report, const size_t *columns, size_t count)
+{
+	struct buf kept = {0};
+
+	for (size_t i = 0; i < count; i++)
+		buf_add(&kept, column_at(report, columns[i]), sizeof(struct column));
+	buf_free(&report->columns);
+	report->columns = kept;
 }

@@ -3,7 +3,7 @@
 #include "base/version.h"
 #include "net/dns.h"
 #include "pool/registry.h"
-#include "relay/proxy.h"
+#include "pool/workers.h"
 
 static const char *yes_or_no(bool value)
 {
@@ -21,7 +21,7 @@ void show_config(struct showing *showing)
 
 	report_columns(report, COLUMN_TEXT, "key value default changeable");
 	for (const struct setting *setting = setting_table; setting < setting_table + SETTING_COUNT; setting++) {
-		const char *value = config_show(proxy_config(), setting);
+		const char *value = config_show(showing->config, setting);
 
 		report_text(report, setting->name);
 		report_text(report, value && (setting->flags & SETTING_SECRET) && !showing->admin ? "<hidden>" : value);
@@ -32,8 +32,8 @@ void show_config(struct showing *showing)
 
 static void add_database(struct database *database, void *arg)
 {
-	struct report *report = arg;
-	const struct config *config = proxy_config();
+	struct report *report = &((struct showing *)arg)->report;
+	const struct config *config = ((struct showing *)arg)->config;
 	const struct config_database *entry = config_find_database(config, database->name);
 	struct config_database console = {
 		.port = config->settings.listen_port, .user = CONSOLE_DATABASE, .own.pool_mode = POOL_STATEMENT};
@@ -78,7 +78,7 @@ void show_databases(struct showing *showing)
 	report_columns(report, COLUMN_INT4,
 	               "max_connections current_connections max_client_connections current_client_connections paused "
 	               "disabled");
-	registry_each_database(add_database, report);
+	registry_each_database(add_database, showing);
 }
 
 static void add_own_size(struct report *report, int64_t size)
@@ -89,12 +89,13 @@ static void add_own_size(struct report *report, int64_t size)
 		report_printf(report, "%9d", (int)size);
 }
 
-static void add_user(struct report *report, const char *name, int servers, int clients)
+static void add_user(struct showing *showing, const char *name, int servers, int clients)
 {
-	const struct config_user *entry = config_find_user(proxy_config(), name);
+	struct report *report = &showing->report;
+	const struct config_user *entry = config_find_user(showing->config, name);
 	struct pool_settings settings;
 
-	config_resolve(proxy_config(), NULL, name, &settings);
+	config_resolve(showing->config, NULL, name, &settings);
 	report_text(report, name);
 	add_own_size(report, entry ? entry->own.pool_size : CONFIG_UNSET);
 	add_own_size(report, entry ? entry->own.reserve_pool_size : CONFIG_UNSET);
@@ -105,29 +106,29 @@ static void add_user(struct report *report, const char *name, int servers, int c
 	report_number(report, clients);
 }
 
-static void add_user_in_use(struct user *user, void *report)
+static void add_user_in_use(struct user *user, void *showing)
 {
-	add_user(report, user->name, user->quota.used, user->clients);
+	add_user(showing, user->name, user->quota.used, user->clients);
 }
 
 void show_users(struct showing *showing)
 {
 	struct report *report = &showing->report;
-	const struct config *config = proxy_config();
+	const struct config *config = showing->config;
 
 	report_columns(report, COLUMN_TEXT, "name pool_size reserve_pool_size pool_mode");
 	report_columns(
 		report, COLUMN_INT4,
 		"max_user_connections current_connections max_user_client_connections current_client_connections");
-	registry_each_user(add_user_in_use, report);
-	add_user(report, CONSOLE_DATABASE, 0, 0);
+	registry_each_user(add_user_in_use, showing);
+	add_user(showing, CONSOLE_DATABASE, 0, 0);
 	for (const struct config_user *user = config->users; user; user = user->hh.next)
-		add_user(report, user->name, 0, 0);
+		add_user(showing, user->name, 0, 0);
 	for (const struct config_secret *secret = config->secrets; secret; secret = secret->hh.next)
-		add_user(report, secret->name, 0, 0);
+		add_user(showing, secret->name, 0, 0);
 	for (const struct config_database *database = config->databases; database; database = database->hh.next) {
 		if (database->user)
-			add_user(report, database->user, 0, 0);
+			add_user(showing, database->user, 0, 0);
 	}
 	report_distinct(report, 0);
 }
@@ -135,7 +136,7 @@ void show_users(struct showing *showing)
 void show_peers(struct showing *showing)
 {
 	struct report *report = &showing->report;
-	const struct config *config = proxy_config();
+	const struct config *config = showing->config;
 
 	report_columns(report, COLUMN_INT4, "peer_id");
 	report_columns(report, COLUMN_TEXT, "host");

@@ -1,33 +1,47 @@
 /* The reports that count connections. */
-#include "admin/census.h"
+#include "admin/connections.h"
 #include "admin/view.h"
 #include "cancel/cancel.h"
 #include "net/dns.h"
-#include "pool/worker.h"
-#include "relay/proxy.h"
+#include "pool/workers.h"
 #include "session/session.h"
 
-/* The pool needs no hold, since only the control thread frees one. */
+/* Holding the pool would keep it from ever being freed under frequent scrapes, so it is known by its id. */
 struct pool_count {
-	struct pool *pool;
+	uint64_t id;
+	size_t names; /* where those of its database and its user start in the listing's */
 	int active, waiting;
 	struct cancel_counts cancels;
-	int servers[STANDING_COUNT];
+	int servers[SHOWN_COUNT];
 	usec_t longest_wait;
 };
 
-static void list_pools(struct database *database, void *counts)
-{
-	list_each(node, &database->pools) {
-		struct pool_count count = {.pool = container_of(node, struct pool, in_database)};
+struct pool_listing {
+	struct buf counts; /* struct pool_count, by id */
+	struct buf names;
+};
 
-		buf_add(counts, &count, sizeof count);
+static void list_pools(struct database *database, void *arg)
+{
+	struct pool_listing *listing = arg;
+
+	list_each(node, &database->pools) {
+		const struct pool *pool = container_of(node, struct pool, in_database);
+		struct pool_count count = {.id = pool->id, .names = buf_len(&listing->names)};
+
+		buf_add(&listing->counts, &count, sizeof count);
+		buf_add(&listing->names, database->name, strlen(database->name) + 1);
+		buf_add(&listing->names, pool->user->name, strlen(pool->user->name) + 1);
 	}
 }
 
-#define each_count(count, counts) \
-	for (struct pool_count * (count) = (void *)buf_bytes(counts); \
-	     (count) && (uint8_t *)(count) < buf_bytes(counts) + buf_len(counts); (count)++)
+static int by_id(const void *left, const void *right)
+{
+	uint64_t a = ((const struct pool_count *)left)->id;
+	uint64_t b = ((const struct pool_count *)right)->id;
+
+	return (a > b) - (a < b);
+}
 
 static void count_shard(struct pool_count *count, const struct shard *shard, usec_t now)
 {
@@ -43,7 +57,7 @@ static void count_shard(struct pool_count *count, const struct shard *shard, use
 			count->longest_wait = now - client->waiter.since;
 	}
 	list_each(node, &shard->servers)
-		count->servers[server_standing(container_of(node, struct server, pooled.node))]++;
+		count->servers[server_shown_state(container_of(node, struct server, pooled.node))]++;
 	count->cancels.active_requests += shard->cancel.active_requests;
 	count->cancels.waiting_requests += shard->cancel.waiting_requests;
 	count->cancels.forwarding += shard->cancel.forwarding;
@@ -53,44 +67,59 @@ static void count_shards(struct worker *worker, void *counts)
 {
 	usec_t now = clock_now();
 
-	each_count(count, counts)
-		count_shard(count, &count->pool->shards[worker->index], now);
+	list_each(node, &worker->shards) {
+		const struct shard *shard = container_of(node, struct shard, link);
+		struct pool_count *count = bsearch(&(struct pool_count){.id = shard->pool->id}, buf_bytes(counts),
+		                                   buf_len(counts) / sizeof *count, sizeof *count, by_id);
+
+		if (count)
+			count_shard(count, shard, now);
+	}
 }
 
-static void add_pool(struct report *report, const struct pool_count *count)
+static void add_pool(struct showing *showing, const struct pool_count *count, const char *database)
 {
-	const struct database *database = count->pool->database;
-	const struct config_database *entry = config_find_database(proxy_config(), database->name);
+	const struct config_database *entry = config_find_database(showing->config, database);
+	const char *user = database + strlen(database) + 1;
+	bool is_console = strcmp(database, CONSOLE_DATABASE) == 0;
+	struct report *report = &showing->report;
 	struct pool_settings settings;
 
-	config_resolve(proxy_config(), database->name, count->pool->user->name, &settings);
-	report_text(report, database->name);
-	report_text(report, count->pool->user->name);
+	config_resolve(showing->config, database, user, &settings);
+	report_text(report, database);
+	report_text(report, user);
 	REPORT_NUMBERS(report, count->active, count->waiting, count->cancels.active_requests,
-	               count->cancels.waiting_requests, count->servers[STANDING_ACTIVE], count->cancels.forwarding,
-	               count->servers[STANDING_BEING_CANCELED], count->servers[STANDING_IDLE],
-	               count->servers[STANDING_USED], count->servers[STANDING_TESTED], count->servers[STANDING_LOGIN],
+	               count->cancels.waiting_requests, count->servers[SHOWN_ACTIVE], count->cancels.forwarding,
+	               count->servers[SHOWN_BEING_CANCELED], count->servers[SHOWN_IDLE],
+	               count->servers[SHOWN_USED], count->servers[SHOWN_TESTED], count->servers[SHOWN_LOGIN],
 	               count->longest_wait / USEC_PER_SEC, count->longest_wait % USEC_PER_SEC);
-	report_text(report, pool_mode_name(database->is_console ? POOL_STATEMENT : settings.pool_mode));
+	report_text(report, pool_mode_name(is_console ? POOL_STATEMENT : settings.pool_mode));
 	report_text(report, entry && entry->host_count > 1 ? load_balance_name(entry->load_balance_hosts) : NULL);
 }
 
 void show_pools(struct showing *showing)
 {
 	struct report *report = &showing->report;
-	struct buf counts = {0};
+	struct pool_listing listing = {0};
 
 	report_columns(report, COLUMN_TEXT, "database user");
 	report_columns(report, COLUMN_INT4,
 	               "cl_active cl_waiting cl_active_cancel_req cl_waiting_cancel_req sv_active sv_active_cancel "
 	               "sv_being_canceled sv_idle sv_used sv_tested sv_login maxwait maxwait_us");
 	report_columns(report, COLUMN_TEXT, "pool_mode load_balance_hosts");
-	registry_each_database(list_pools, &counts);
-	workers_run(count_shards, &counts);
-	each_count(count, &counts)
-		add_pool(report, count);
-	report->cells.failed |= counts.failed;
-	buf_free(&counts);
+	registry_each_database(list_pools, &listing);
+	report->cells.failed |= listing.counts.failed || listing.names.failed;
+
+	struct pool_count *counts = (void *)buf_bytes(&listing.counts);
+	size_t pools = report_failed(report) ? 0 : buf_len(&listing.counts) / sizeof *counts;
+	if (pools) {
+		qsort(counts, pools, sizeof *counts, by_id);
+		workers_run(count_shards, &listing.counts);
+	}
+	for (size_t i = 0; i < pools; i++)
+		add_pool(showing, &counts[i], (const char *)buf_bytes(&listing.names) + counts[i].names);
+	buf_free(&listing.counts);
+	buf_free(&listing.names);
 	report_sort(report, 1, false);
 	report_sort(report, 0, false);
 }
@@ -109,6 +138,7 @@ void show_peer_pools(struct showing *showing)
 }
 
 struct inventory {
+	const struct config *config;
 	int64_t databases, users, pools, clients, logins, servers, buffers, buffer_bytes;
 };
 
@@ -116,7 +146,7 @@ static void count_database(struct database *database, void *arg)
 {
 	struct inventory *inventory = arg;
 
-	inventory->databases += database->is_console || config_find_database(proxy_config(), database->name);
+	inventory->databases += database->is_console || config_find_database(inventory->config, database->name);
 	list_each(node, &database->pools)
 		inventory->pools++;
 }
@@ -148,24 +178,24 @@ static void count_server(struct server *server, void *arg)
 {
 	struct inventory *inventory = arg;
 
-	inventory->servers += server_standing(server) != STANDING_GONE;
+	inventory->servers += server_shown_state(server) != SHOWN_GONE;
 	count_buffers(inventory, &server->conn);
 }
 
-static struct inventory take_inventory(void)
+static struct inventory take_inventory(const struct config *config)
 {
-	struct inventory inventory = {0};
+	struct inventory inventory = {.config = config};
 
 	registry_each_database(count_database, &inventory);
 	registry_each_user(count_user, &inventory);
-	census_clients(count_client, &inventory);
-	census_servers(count_server, &inventory);
+	visit_clients(count_client, &inventory);
+	visit_servers(count_server, &inventory);
 	return inventory;
 }
 
-static int64_t rows_of(void (*show)(struct showing *showing))
+static int64_t rows_of(void (*show)(struct showing *showing), const struct config *config)
 {
-	struct showing showing = {0};
+	struct showing showing = {.config = config};
 
 	show(&showing);
 
@@ -176,17 +206,17 @@ static int64_t rows_of(void (*show)(struct showing *showing))
 
 void show_lists(struct showing *showing)
 {
-	struct inventory inventory = take_inventory();
+	struct inventory inventory = take_inventory(showing->config);
 	struct dns_counts dns = dns_count();
 	const struct {
 		const char *name;
 		int64_t items;
 	} lists[] = {
 		{"databases", inventory.databases},
-		{"users", rows_of(show_users)},
-		{"peers", HASH_COUNT(proxy_config()->peers)},
+		{"users", rows_of(show_users, showing->config)},
+		{"peers", HASH_COUNT(showing->config->peers)},
 		{"pools", inventory.pools},
-		{"peer_pools", rows_of(show_peer_pools)},
+		{"peer_pools", rows_of(show_peer_pools, showing->config)},
 		{"free_clients", 0}, /* there are no free lists */
 		{"used_clients", inventory.clients},
 		{"login_clients", inventory.logins},
@@ -215,7 +245,7 @@ static void add_memory(struct report *report, const char *name, size_t size, int
 void show_mem(struct showing *showing)
 {
 	struct report *report = &showing->report;
-	struct inventory inventory = take_inventory();
+	struct inventory inventory = take_inventory(showing->config);
 
 	report_columns(report, COLUMN_TEXT, "name");
 	report_columns(report, COLUMN_INT4, "size used free memtotal");

@@ -1,15 +1,14 @@
 /* The reports with one row for each connection. The rows are made on the connections' workers. */
-#include "admin/census.h"
+#include "admin/connections.h"
 #include "admin/view.h"
-#include "link/input.h"
 #include "net/tls.h"
 #include "pool/worker.h"
 #include "prepared/prepared.h"
-#include "relay/proxy.h"
 #include "session/session.h"
-#include "stats/table.h"
-#include "tally/activity.h"
 #include "wire/statement.h"
+
+/* Clients choose these names, and each makes a series in /metrics. */
+enum { APPLICATIONS_MAX = 16 };
 
 enum detail { BRIEF, WITH_BUFFERS, BUSY_ONLY };
 
@@ -31,14 +30,6 @@ struct socket_row {
 	uint64_t id;
 };
 
-static void add_address(struct report *report, const struct address *address)
-{
-	char host[ADDRESS_TEXT];
-
-	report_text(report, address->any.sa_family ? address_host(address, host) : "");
-	report_number(report, address_is_unix(address) ? worker_settings()->listen_port : address_port(address));
-}
-
 static void add_socket(const struct listing *listing, const struct socket_row *row)
 {
 	static const char *const replication_names[] = {"none", "logical", "physical"};
@@ -55,8 +46,8 @@ static void add_socket(const struct listing *listing, const struct socket_row *r
 	report_text(report, row->database);
 	report_text(report, replication_names[row->replication]);
 	report_text(report, row->state);
-	add_address(report, row->address);
-	add_address(report, &local);
+	report_address(report, row->address);
+	report_address(report, &local);
 	report_moment(report, clock_to_wall(row->connect_time));
 	report_moment(report, clock_to_wall(row->request_time ? row->request_time : row->connect_time));
 	REPORT_NUMBERS(report, row->wait / USEC_PER_SEC, row->wait % USEC_PER_SEC, row->close_needed);
@@ -121,23 +112,23 @@ static void add_client(struct client *client, void *arg)
 static void add_server(struct server *server, void *arg)
 {
 	static const char *const state_names[][2] = {
-		[STANDING_ACTIVE] = {"active", "sv_active"},
-		[STANDING_BEING_CANCELED] = {"being_canceled", "sv_active"},
-		[STANDING_IDLE] = {"idle", "sv_idle"},
-		[STANDING_USED] = {"used", "sv_used"},
-		[STANDING_TESTED] = {"tested", "sv_tested"},
-		[STANDING_LOGIN] = {"new", "sv_login"},
+		[SHOWN_ACTIVE] = {"active", "sv_active"},
+		[SHOWN_BEING_CANCELED] = {"being_canceled", "sv_active"},
+		[SHOWN_IDLE] = {"idle", "sv_idle"},
+		[SHOWN_USED] = {"used", "sv_used"},
+		[SHOWN_TESTED] = {"tested", "sv_tested"},
+		[SHOWN_LOGIN] = {"new", "sv_login"},
 	};
 	const struct listing *listing = arg;
-	enum server_standing standing = server_standing(server);
+	enum shown_state state = server_shown_state(server);
 
-	if (standing == STANDING_GONE)
+	if (state == SHOWN_GONE)
 		return;
 	add_socket(listing, &(struct socket_row){
 				    .type = "S",
 				    .user = server->shard->pool->user->name,
 				    .database = server->shard->pool->database->name,
-				    .state = state_names[standing][listing->detail != BRIEF],
+				    .state = state_names[state][listing->detail != BRIEF],
 				    .application_name = session_server_application_name(server),
 				    .self = server,
 				    .partner = server->client,
@@ -172,9 +163,9 @@ static void list_sockets(struct report *report, enum detail detail, bool clients
 		report_columns(report, COLUMN_INT4,
 		               "recv_pos pkt_pos pkt_remain send_pos send_remain pkt_avail send_avail");
 	if (clients)
-		census_clients(add_client, &listing);
+		visit_clients_in_turns(add_client, &listing);
 	if (servers)
-		census_servers(add_server, &listing);
+		visit_servers(add_server, &listing);
 	for (const char *const *key = (const char *const[]){"id", "user", "database", NULL}; *key; key++)
 		report_sort(report, (size_t)report_find(report, *key), false);
 }
@@ -199,90 +190,52 @@ void show_active_sockets(struct showing *showing)
 	list_sockets(&showing->report, BUSY_ONLY, true, true);
 }
 
-static const char *activity_state(const struct client *client)
+static void add_application(struct client *client, void *report)
 {
-	const struct server *server = client->server;
-
-	if (client->link == LINK_QUEUED)
-		return "waiting";
-	if (server && (server->exchange.count || server->exchange.unsynced))
-		return "active";
-	if (client_status(client) == 'I')
-		return "idle";
-	return client_status(client) == 'E' ? "idle in transaction (aborted)" : "idle in transaction";
-}
-
-static const char *wait_event(const struct client *client)
-{
-	const struct server *server = client->server;
-
-	if (client->link == LINK_QUEUED)
-		return shard_paused(client->shard) ? "pause" : "pool";
-	if (client->conn.blocked)
-		return "client write";
-	if (proxy_state.suspended && buf_len(&client->conn.in))
-		return "pause";
-	if (server && server->conn.blocked)
-		return "server";
-	return server && server->exchange.count && !server->exchange.copy_wanted && !client->passing ? "server"
-	                                                                                             : "client read";
-}
-
-static void add_age(struct report *report, usec_t start)
-{
-	if (start)
-		report_number(report, clock_now() - start);
-	else
-		report_null(report);
-}
-
-static void add_activity(struct client *client, void *arg)
-{
-	struct showing *showing = arg;
-	struct report *report = &showing->report;
-	struct client_activity activity;
-
-	if (!client->shard || client->is_console)
+	if (client->state == CLIENT_LOGIN)
 		return;
-	tally_activity(client, &activity);
-	report_number(report, (int64_t)client->id);
 	report_text(report, client->database->name);
-	report_text(report, client->shard->pool->user->name);
+	report_text(report, client->user->name);
+	report_text(report, client_state_name(client, BRIEF));
 	report_text(report, session_application_name(client));
-	report_text(report, activity_state(client));
-	report_text(report, wait_event(client));
-	if (activity.fingerprint)
-		report_printf(report, FINGERPRINT_FORMAT, activity.fingerprint);
-	else
-		report_null(report);
-	if (showing->admin && activity.raw)
-		report_printf(report, "%.*s", (int)activity.raw_len, activity.raw);
-	else
-		report_text(report, activity.query);
-	add_age(report, client->query_start);
-	add_age(report, client->xact_start);
-	REPORT_NUMBERS(report, activity.subxacts, activity.subxact_overflow);
-	report_text(report, session_pin_reason(client));
-	add_age(report, client->link == LINK_QUEUED ? client->waiter.since : 0);
-	add_address(report, &client->address);
-	if (client->server)
-		report_number(report, client->server->backend_pid);
-	else
-		report_null(report);
 }
 
-void show_activity(struct showing *showing)
+/* In how many of their first columns two rows agree. */
+static size_t columns_alike(const struct report *report, size_t a, size_t b)
 {
-	struct report *report = &showing->report;
+	size_t column = 0;
 
-	report_columns(report, COLUMN_INT8, "id");
-	report_columns(report, COLUMN_TEXT, "database user application_name state wait_event fingerprint query");
-	report_columns(report, COLUMN_INT8, "query_time xact_time");
-	report_columns(report, COLUMN_INT4, "subxacts subxact_overflow");
-	report_columns(report, COLUMN_TEXT, "pinned");
-	report_columns(report, COLUMN_INT8, "wait_time");
-	report_columns(report, COLUMN_TEXT, "addr");
-	report_columns(report, COLUMN_INT4, "port server_pid");
-	census_clients(add_activity, showing);
-	report_sort(report, 0, false);
+	while (column < report_width(report) && strcmp(report_cell_text(report, report_cell(report, a, column)),
+	                                               report_cell_text(report, report_cell(report, b, column))) == 0)
+		column++;
+	return column;
+}
+
+void show_applications(struct showing *showing)
+{
+	enum { NAME = 3 };
+	struct report *report = &showing->report;
+	struct report clients = {0};
+	size_t names = 0; /* so far, for this database, user and state */
+
+	report_columns(&clients, COLUMN_TEXT, "database user state application_name");
+	visit_clients_in_turns(add_application, &clients);
+	for (size_t column = report_width(&clients); column--;)
+		report_sort(&clients, column, false);
+	report_columns(report, COLUMN_TEXT, "database user state application_name");
+	report_columns(report, COLUMN_INT4, "clients");
+	for (size_t first = 0, end; first < report_rows(&clients); first = end) {
+		names = first && columns_alike(&clients, first - 1, first) >= NAME ? names + 1 : 1;
+
+		bool named = names <= APPLICATIONS_MAX;
+		for (end = first; end < report_rows(&clients) && columns_alike(&clients, first, end) >= NAME + (size_t)named;)
+			end++;
+		for (size_t column = 0; column < NAME + (size_t)named; column++)
+			report_copy(report, &clients, report_cell(&clients, first, column));
+		if (!named)
+			report_text(report, OVERFLOW_QUERY);
+		report_number(report, (int64_t)(end - first));
+	}
+	report->cells.failed |= report_failed(&clients);
+	report_free(&clients);
 }

@@ -23,8 +23,8 @@ struct history {
 	struct sums older, newer;
 };
 
-static struct history *histories;
-static usec_t older_time, newer_time;
+static struct history *histories; /* guarded by the registry's lock */
+static _Atomic usec_t older_time, newer_time;
 
 static void add_traffic(struct sums *sums, const struct traffic *traffic)
 {
@@ -172,14 +172,14 @@ void show_totals(struct showing *showing)
 	add_named_rows(&showing->report, "avg", averages(&listing.growth, clock_now() - older_time));
 }
 
-struct turnover {
+struct period_end {
 	struct history *histories;
 	struct sums growth;
 };
 
-static void turn_over(struct database *database, void *arg)
+static void end_period(struct database *database, void *arg)
 {
-	struct turnover *turnover = arg;
+	struct period_end *ending = arg;
 	struct history *history = malloc(sizeof *history);
 
 	if (!history)
@@ -187,10 +187,27 @@ static void turn_over(struct database *database, void *arg)
 	*history = history_of(database);
 	history->older = history->newer;
 	history->newer = totals_locked(database);
-	add_growth(&turnover->growth, &history->older, &history->newer);
-	HASH_ADD(hh, turnover->histories, database_id, sizeof history->database_id, history);
+	add_growth(&ending->growth, &history->older, &history->newer);
+	HASH_ADD(hh, ending->histories, database_id, sizeof history->database_id, history);
 	if (!history->hh.tbl)
 		free(history);
+}
+
+static void replace_histories(struct history *newer)
+{
+	registry_lock();
+	struct history *old = histories;
+	histories = newer;
+	registry_unlock();
+
+	struct history *history = old;
+	HASH_CLEAR(hh, old);
+	while (history) {
+		struct history *next = history->hh.next;
+
+		free(history);
+		history = next;
+	}
 }
 
 void traffic_start(void)
@@ -200,15 +217,14 @@ void traffic_start(void)
 
 void traffic_end_period(char *line, size_t size)
 {
-	struct turnover turnover = {0};
+	struct period_end ending = {0};
 
-	registry_each_database(turn_over, &turnover);
-	traffic_stop();
-	histories = turnover.histories;
+	registry_each_database(end_period, &ending);
+	replace_histories(ending.histories);
 	older_time = newer_time;
 	newer_time = clock_now();
 
-	struct sums mean = averages(&turnover.growth, newer_time - older_time);
+	struct sums mean = averages(&ending.growth, newer_time - older_time);
 	snprintf(line, size,
 	         "stats: %" PRIu64 " xacts/s, %" PRIu64 " queries/s, %" PRIu64 " client parses/s, %" PRIu64
 	         " server parses/s, %" PRIu64 " binds/s, in %" PRIu64 " B/s, out %" PRIu64 " B/s, xact %" PRIu64
@@ -221,13 +237,5 @@ void traffic_end_period(char *line, size_t size)
 
 void traffic_stop(void)
 {
-	struct history *history = histories;
-
-	HASH_CLEAR(hh, histories);
-	while (history) {
-		struct history *next = history->hh.next;
-
-		free(history);
-		history = next;
-	}
+	replace_histories(NULL);
 }

@@ -17,8 +17,16 @@ const struct view *view_find(const char *name)
 	return NULL;
 }
 
-static bool narrow(const struct view *view, const char *text, struct showing *showing, struct error *error)
+static bool check_request(struct showing *showing)
 {
+	const struct view *view = showing->view;
+	const char *text = showing->selection.fingerprint;
+	struct error *error = showing->error;
+
+	if ((view->flags & VIEW_FOR_ADMINS) && !showing->admin)
+		return error_set(error, "admin access needed");
+	if (showing->selection.group_by.count && !(view->flags & VIEW_SUMS))
+		return error_set(error, "%s cannot be grouped", view->name);
 	if (!*text)
 		return !(view->flags & VIEW_ONE_QUERY) || error_set(error, "a fingerprint is required");
 	if (!(view->flags & VIEW_OF_QUERY))
@@ -29,34 +37,42 @@ static bool narrow(const struct view *view, const char *text, struct showing *sh
 	return true;
 }
 
-static bool put_in_order(struct report *report, const char *name, enum direction direction, struct error *error)
+/* In the order of SQL's clauses. */
+static bool apply_selection(struct showing *showing)
 {
-	if (!*name || report_failed(report))
-		return true;
-
-	int column = report_find(report, name);
-	if (column < 0)
-		return error_set(error, "no such column: %s", name);
-	if (direction == DIRECTION_NATURAL)
-		direction = report_column_type(report, (size_t)column) == COLUMN_TEXT ? DIRECTION_UP : DIRECTION_DOWN;
-	report_sort(report, (size_t)column, direction == DIRECTION_DOWN);
-	return true;
-}
-
-bool view_build(const struct view *view, const struct selection *selection, struct showing *showing,
-                struct error *error)
-{
+	struct selection *selection = &showing->selection;
 	struct report *report = &showing->report;
+	struct error *error = showing->error;
 
-	if (!narrow(view, selection->fingerprint, showing, error))
+	if (!selection_filter(selection, report, error))
 		return false;
-	view->fill(showing);
-	if (*selection->search)
-		report_search(report, selection->search);
-	if (!put_in_order(report, *selection->order_by ? selection->order_by : view->order_by, selection->direction,
-	                  error))
+	if (selection->group_by.count && !view_sum_queries(report, &selection->group_by, error))
 		return false;
 	showing->matched = report_rows(report);
-	report_limit(report, selection->limit);
-	return !report_failed(report) || error_set(error, "out of memory");
+	if (!*selection->order_by)
+		selection->order_by = showing->view->order_by;
+	if (!selection_order(selection, report, error))
+		return false;
+	if (showing->condense)
+		showing->condense(report);
+	return selection_project(selection, report, error) &&
+	       (!report_failed(report) || error_set(error, "out of memory"));
+}
+
+void view_filled(struct showing *showing, bool succeeded)
+{
+	showing->built(showing, succeeded && apply_selection(showing));
+}
+
+void view_build(const struct view *view, struct showing *showing, void (*built)(struct showing *showing, bool succeeded))
+{
+	showing->view = view;
+	showing->built = built;
+	if (!check_request(showing)) {
+		built(showing, false);
+		return;
+	}
+	view->fill(showing);
+	if (!(view->flags & VIEW_FILLS_LATER))
+		view_filled(showing, true);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "admin/answer.h"
-#include "admin/census.h"
+#include "admin/connections.h"
 #include "pool/worker.h"
 #include "relay/proxy.h"
 
@@ -63,9 +63,9 @@ static bool wait_is_over(struct wait *wait)
 	if (wait->verb == VERB_PAUSE)
 		wait->obstacles = wait->database ? wait->database->quota.used : proxy_state.servers;
 	else if (wait->verb == VERB_SUSPEND)
-		census_clients(count_unflushed, wait);
+		visit_clients(count_unflushed, wait);
 	else
-		census_servers(count_close_needed, wait);
+		visit_servers(count_close_needed, wait);
 	return wait->obstacles == 0;
 }
 

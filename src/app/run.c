@@ -9,7 +9,7 @@
 #include "base/log.h"
 #include "base/version.h"
 #include "relay/proxy.h"
-#include "tally/report.h"
+#include "tally/table.h"
 
 #include <ares.h>
 #include <event2/event.h>
@@ -102,6 +102,7 @@ static void stop(void)
 	shutdown_destroy();
 	admin_stop();
 	proxy_stop();
+	admin_free();
 	loop_destroy(&control);
 	libevent_global_shutdown();
 	process_remove_pidfile();

@@ -6,7 +6,7 @@
 #include "pool/shard.h"
 #include "pool/worker.h"
 #include "relay/proxy.h"
-#include "tally/report.h"
+#include "tally/table.h"
 
 #include <event2/event.h>
 #include <systemd/sd-daemon.h>

@@ -204,7 +204,7 @@ static void report_failure(struct errand *errand, struct server *server, struct 
 	if (message->type != 'E' || !awaits_begin(server))
 		return;
 	set_state(server->client, BEGIN_FAILED);
-	tally_refused(server->client, server->client->statement, error_field(message_body(message), 'C'), 0);
+	tally_refused(server->client, server->client->statement, error_field(message_body(message), 'C'));
 	errand_relay(server, owed, message);
 	send_missing_sync(server);
 }

@@ -99,8 +99,16 @@ static void linger_closed(struct conn *conn, const char *why)
 static const struct conn_ops lingering_ops = {
 	.input = ignore_input, .closed = linger_closed, .drained = linger_drained};
 
-static void close_because(struct client *client, const char *reason)
+static bool has_unsent_request(const struct client *client)
 {
+	return client->state == CLIENT_READY && !client_is_attached(client) &&
+	       (client->link == LINK_QUEUED || client->front.recognised);
+}
+
+static void close_because(struct client *client, const char *sqlstate, const char *reason)
+{
+	if (has_unsent_request(client))
+		link_events->request_refused(client, client->statement, sqlstate);
 	if (worker_settings()->log_disconnections && !client->is_probe)
 		client_log(client, LEVEL_LOG, "closing because: %s (age=%llds)", reason,
 		           (long long)((worker_now() - client->connect_time) / USEC_PER_SEC));
@@ -134,7 +142,7 @@ void client_close(struct client *client, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(reason, sizeof reason, format, args);
 	va_end(args);
-	close_because(client, reason);
+	close_because(client, SQLSTATE_CONNECTION_LOST, reason);
 }
 
 void client_fatal_detail(struct client *client, const char *sqlstate, const char *text, const char *detail)
@@ -149,7 +157,7 @@ void client_fatal_detail(struct client *client, const char *sqlstate, const char
 		                     detail);
 	if (worker_settings()->log_pooler_errors)
 		client_log(client, LEVEL_WARNING, "pooler error: %s", text);
-	close_because(client, text);
+	close_because(client, sqlstate ? sqlstate : SQLSTATE_POOLER, text);
 }
 
 void client_fatal(struct client *client, const char *sqlstate, const char *format, ...)

@@ -85,6 +85,7 @@ void client_answer_done(struct client *client)
 
 void client_answer_error(struct client *client, bool stands_alone, const char *sqlstate, const char *text)
 {
+	link_events->request_refused(client, client->statement, sqlstate);
 	build_error(client_output(client), "ERROR", sqlstate, text);
 	if (client->begin)
 		client->begin = BEGIN_FAILED;

@@ -37,6 +37,7 @@ static void take(struct client *client, struct server *server, usec_t waited)
 	client->answered = client->notified = false;
 	server->client = client;
 	server->ahead_until = 0;
+	server->taken_at = worker_now();
 	counter_add(&shard->traffic.server_assignment_count, 1);
 	counter_add(&shard->traffic.wait_time, (uint64_t)waited);
 	counter_add(&shard->worker->checkouts, 1);
@@ -95,6 +96,8 @@ void client_leave_queue(struct client *client)
 {
 	if (client->link != LINK_QUEUED)
 		return;
+	counter_add(&client->shard->failed_waits, 1);
+	coarse_histogram_add(&client->shard->waits, (uint64_t)(worker_now() - client->waiter.since));
 	shard_leave(client->shard, &client->waiter);
 	move(client, LINK_NONE, NULL);
 }

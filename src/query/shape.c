@@ -166,6 +166,14 @@ void shapes_set_capacity(size_t count)
 	cache->capacity = count;
 }
 
+void shapes_each(void (*visit)(struct shape *shape, void *arg), void *arg)
+{
+	list_each(node, &cache->proven.shapes)
+		visit(container_of(node, struct shape, age), arg);
+	list_each(node, &cache->probation.shapes)
+		visit(container_of(node, struct shape, age), arg);
+}
+
 void shapes_stop(void)
 {
 	if (!cache)

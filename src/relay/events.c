@@ -50,6 +50,7 @@ static void client_freeing(struct client *client)
 	if (client->rewrite)
 		rewrite_client_free(client);
 	sequences_client_free(client);
+	console_client_free(client);
 	tally_client_free(client);
 	session_client_free(client);
 }
@@ -125,6 +126,7 @@ const struct link_events relay_link_events = {
 	.client_freeing = client_freeing,
 	.server_suits = session_matches,
 	.request_sent = request_sent,
+	.request_refused = tally_refused,
 	.reply_relayed = reply_relay,
 	.unlinking = unlinking,
 	.server_made = server_made,

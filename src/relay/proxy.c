@@ -205,8 +205,7 @@ bool proxy_start(struct loop *control, const struct config *config, struct error
 
 	link_events = &relay_link_events;
 	workers_set_config(config, tls_contexts_new(&config->settings, error));
-	tally_init(config);
-	if (!proxy_tls() || !dial_init(control, config, error) || !analyser_start(error) ||
+	if (!proxy_tls() || !dial_init(control, config, error) || !analyser_start(error) || !tally_init(config, error) ||
 	    !workers_start(control, &relay_pool_events, error) || !keep_configured(&kept, config, error))
 		return false;
 	workers_run(start_features, &started);
@@ -255,6 +254,7 @@ void proxy_stop(void)
 	registry_sweep(proxy_config(), true);
 	workers_stop();
 	catalog_stop();
+	tally_free();
 	dial_shutdown();
 	workers_free();
 }

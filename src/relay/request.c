@@ -343,6 +343,8 @@ void request_drained(struct conn *conn)
 
 	if (client->server)
 		server_resume_reading(client->server);
+	else if (client->is_console)
+		console_drained(client);
 	if (buf_len(&conn->in))
 		conn_schedule(conn);
 }

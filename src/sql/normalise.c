@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#define ELLIPSIS "..."
-
 enum { PARAMETER_MAX = 65535 };
 
 /* What a statement's first words say about the bare words that follow. */
@@ -245,7 +243,7 @@ static void abridge(struct writer *w, bool (*skip)(struct sql_outline *rest))
 		w->rest = ahead;
 		buf_add_text(w->out, ", ");
 	} else {
-		buf_add_text(w->out, ", " ELLIPSIS);
+		buf_add_text(w->out, ", " SQL_ELLIPSIS);
 	}
 }
 
@@ -314,6 +312,6 @@ void sql_normalise(struct sql_outline shape, enum sql_reading reading, struct bu
 	size_t len = buf_len(out) - w.start;
 	if (len)
 		out->tail -=
-			(uint32_t)(len - text_clip(buf_bytes(out) + w.start, len, SQL_SHOWN_MAX - strlen(ELLIPSIS)));
-	buf_add_text(out, ELLIPSIS);
+			(uint32_t)(len - text_clip(buf_bytes(out) + w.start, len, SQL_SHOWN_MAX - strlen(SQL_ELLIPSIS)));
+	buf_add_text(out, SQL_ELLIPSIS);
 }

@@ -103,13 +103,8 @@ struct trend_point trend_recent_sum(const struct trend *trend, usec_t now)
 	return sum;
 }
 
-struct recent trend_recent(const struct trend *trend, usec_t now)
+uint64_t trend_recent_percentile(const struct trend *trend, usec_t now, unsigned percent)
 {
-	struct trend_point point = trend_recent_sum(trend, now);
-	struct recent recent = {.calls = point.calls,
-	                        .errors = point.errors,
-	                        .total_time = point.total_time,
-	                        .mean_time = trend_point_mean(point)};
 	struct histogram sum = {0};
 
 	for (unsigned age = 0; age < RECENT_MINUTES; age++) {
@@ -118,9 +113,8 @@ struct recent trend_recent(const struct trend *trend, usec_t now)
 		if (latency)
 			histogram_merge(&sum, latency);
 	}
-	recent.p50_time = histogram_percentile(&sum, 50);
-	recent.p95_time = histogram_percentile(&sum, 95);
-	recent.p99_time = histogram_percentile(&sum, 99);
+
+	uint64_t duration = histogram_percentile(&sum, percent);
 	histogram_free(&sum);
-	return recent;
+	return duration;
 }

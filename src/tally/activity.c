@@ -102,8 +102,11 @@ void activity_prepare(void)
 		if (!shard->settings.track_queries)
 			continue;
 		list_each(node, &shard->clients) {
-			struct shape *shown = shown_shape(container_of(node, struct client, node));
+			struct client *client = container_of(node, struct client, node);
+			struct shape *shown = shown_shape(client);
 
+			if (client->server && client->server->tally->idle_since)
+				count_idle_time(client->server);
 			if (shown && !shown->identity)
 				analyser_queue(shown);
 		}

@@ -7,7 +7,6 @@
 #include "tally/state.h"
 
 #define SQLSTATE_SYNTAX "42601"
-#define SQLSTATE_CONNECTION_LOST "08006"
 #define SQLSTATE_UNKNOWN "XX000"
 
 enum { SMALL_REPLY = 16 * 1024, SQLSTATE_LEN = 5 };
@@ -32,13 +31,19 @@ static struct query_counts *counters(const struct server *server, struct shape *
 	return is_tracked(server) ? shape_counts(shape) : &untracked;
 }
 
-static void end_idling(struct server *server)
+void count_idle_time(struct server *server)
 {
 	struct server_tally *tally = server->tally;
 
 	if (tally->last && worker_now() > tally->idle_since)
 		counters(server, tally->last)->idle_in_xact_time += (uint64_t)(worker_now() - tally->idle_since);
-	tally->idle_since = 0;
+	tally->idle_since = worker_now();
+}
+
+static void end_idling(struct server *server)
+{
+	count_idle_time(server);
+	server->tally->idle_since = 0;
 }
 
 /* A comment at the end of several statements belongs to the last. */
@@ -88,7 +93,10 @@ static void start_afresh(struct server *server)
 	if (tally->subxacts.open.data)
 		subxacts_end(&tally->subxacts);
 	shape_drop(tally->last);
-	*tally = (struct server_tally){.freed = tally->freed};
+
+	usec_t freed = tally->freed;
+	memset(tally, 0, offsetof(struct server_tally, repeats));
+	tally->freed = freed;
 	reply_take_size(server);
 }
 
@@ -115,12 +123,63 @@ void tally_sent(struct client *client, struct owed *owed, const struct request *
 		count_tags(shape, request);
 }
 
+static void count_cause(struct shape *shape, const struct client *client, const char *sqlstate)
+{
+	struct query_counts *counts = shape_counts(shape);
+	const char *application = application_to_count(shape, client);
+
+	counts->errors++;
+	breakdown_count(&counts->sqlstates, sqlstate, strnlen(sqlstate, SQLSTATE_LEN));
+	if (*application)
+		breakdown_count_name(&counts->error_applications, application);
+}
+
 static void count_error(const struct server *server, struct shape *shape, const char *sqlstate)
 {
 	if (!is_tracked(server))
 		return;
-	shape_counts(shape)->errors++;
-	breakdown_count(&shape_counts(shape)->sqlstates, sqlstate, strnlen(sqlstate, SQLSTATE_LEN));
+	count_cause(shape, server->client, sqlstate);
+	call_samples_add(&shape_counts(shape)->samples, SAMPLE_FAILED, worker_now());
+}
+
+/* Of several statements, the first that is not a BEGIN. */
+static struct shape *first_real_statement(struct shape *whole)
+{
+	struct sql_outline rest = shape_outline(whole);
+	struct sql_outline part;
+
+	while (whole->class.statements > 1 && sql_outline_statement(&rest, &part)) {
+		struct shape *shape = shape_of_part(whole, part);
+
+		if (shape && shape->class.kind != SQL_KIND_BEGIN)
+			return shape;
+	}
+	return whole;
+}
+
+void tally_answered(struct client *client, struct shape *shape, size_t received, size_t sent)
+{
+	if (!client->shard->settings.track_queries || !(shape || (shape = shard_shapes(client->shard))))
+		return;
+	count_answered_call(shape, client);
+	shape_counts(shape)->bytes_received += received;
+	shape_counts(shape)->bytes_sent += sent;
+}
+
+void tally_refused(struct client *client, struct shape *shape, const char *sqlstate)
+{
+	struct shape *whole = shape_hold(shape ? shape : shard_shapes(client->shard));
+	usec_t waited = client->server || !client->query_start ? client_take_wait(client)
+	                                                       : worker_now() - client->query_start;
+
+	if (whole && client->shard->settings.track_queries) {
+		shape = first_real_statement(whole);
+		if (shape->class.kind == SQL_KIND_EXECUTE)
+			shape = names_executed(&client->names, shape);
+		count_cause(shape, client, sqlstate);
+		count_unsent_call(shape, client, waited);
+	}
+	shape_drop(whole);
 }
 
 /* MOVE returns none of the rows that its tag names. */
@@ -176,9 +235,23 @@ static usec_t take_start(struct server_tally *tally, const struct owed *owed)
 	return start < tally->freed ? start : tally->freed;
 }
 
-static usec_t take_wait(struct client *client)
+/* The wait of a transaction is charged to its first statement that does more than set it up. */
+static __attribute__((noinline)) bool defers_wait(struct server_tally *tally, const struct shape *shape)
 {
-	return client ? client_take_wait(client) : 0;
+	enum { SETTING_UP = 1 << SQL_KIND_SET | 1 << SQL_KIND_SAVEPOINT };
+
+	tally->wait_deferred = !tally->failed && (shape->class.kind == SQL_KIND_BEGIN ||
+	                                          (tally->wait_deferred && SETTING_UP >> shape->class.kind & 1));
+	return tally->wait_deferred;
+}
+
+static usec_t take_wait(struct server *server, const struct shape *shape)
+{
+	struct client *client = server->client;
+
+	if (!client || !client->waited || (shape->class.kind >= SQL_KIND_SET && defers_wait(server->tally, shape)))
+		return 0;
+	return client_take_wait(client);
 }
 
 /* Moves what the earlier fetches of a portal added up to into its statement. */
@@ -220,7 +293,7 @@ static void on_suspended(struct server *server, struct owed *owed)
 	if (!run->shape)
 		*run = (struct suspended_run){.shape = shape_hold(shape), .is_call = !resumes};
 	run->time += (uint64_t)(worker_now() - take_start(server->tally, owed));
-	run->waited += take_wait(server->client);
+	run->waited += take_wait(server, shape);
 	run->rows += server->reply.rows;
 	run->bytes_sent += server->reply.bytes;
 	run->bytes_received += owed->bytes + server->tally->bytes;
@@ -244,14 +317,15 @@ static void end_statement(struct server *server, struct owed *owed, struct shape
 {
 	struct ended ended = {.shape = shape,
 	                      .client = server->client,
-	                      .waited = take_wait(server->client),
+	                      .waited = take_wait(server, shape),
+.failed = !succeeded,
 	                      .tracked = is_tracked(server),
 	                      .small = succeeded && server->reply.bytes <= SMALL_REPLY,
 	                      .is_call = !(owed->flags & OWED_RESUMES)};
 	struct query_counts *counts = counters(server, shape);
 
 	if (server->shared_at == owed->sent)
-		ended.boarded = owed->sent;
+		ended.batched_at = owed->sent;
 	if (!ended.is_call && server->tally->suspended.shape == shape)
 		resume(server, &ended);
 	counts->prepared_calls += (owed->flags & OWED_REWRITTEN) != 0;
@@ -268,6 +342,7 @@ static void on_complete(struct server *server, struct owed *owed, const struct m
 	uint64_t rows = owed->flags & OWED_RESUMES ? server->reply.rows : rows_in_tag(message);
 
 	counters(server, shape)->rows += rows;
+	server->tally->selected = shape->class.kind == SQL_KIND_SELECT;
 	if (shape->class.kind == SQL_KIND_SAVEPOINT || server->tally->subxacts.open.data)
 		savepoints_follow(server, shape, rows);
 	end_statement(server, owed, shape, true);
@@ -293,6 +368,26 @@ static void on_error(struct server *server, struct owed *owed, const char *sqlst
 	}
 }
 
+/* A SELECT inside a transaction has had a round trip to itself. It may take either of two slots, and pushes out the
+ * rarer statement, so that others in between do not hide a loop. */
+static void count_repeat(struct server *server, struct shape *shape)
+{
+	struct server_tally *tally = server->tally;
+	struct repeat *slot = &tally->repeats[(shape->hash >> 32) % REPEAT_SLOTS];
+	struct repeat *other = &tally->repeats[(shape->hash >> 40) % REPEAT_SLOTS];
+	uint16_t hash = (uint16_t)(shape->hash >> 48);
+
+	if (!tally->has_repeats)
+		memset(tally->repeats, 0, sizeof tally->repeats);
+	tally->has_repeats = true;
+	if (slot->hash != hash && (other->hash == hash || other->count < slot->count))
+		slot = other;
+	if (slot->hash != hash)
+		*slot = (struct repeat){hash, 0};
+	if (slot->count < REPEATS_WORTH_NOTING && ++slot->count == REPEATS_WORTH_NOTING)
+		counters(server, shape)->repeated_in_xact++;
+}
+
 static void on_ready(struct server *server, struct owed *owed, const struct message *message)
 {
 	struct server_tally *tally = server->tally;
@@ -309,8 +404,12 @@ static void on_ready(struct server *server, struct owed *owed, const struct mess
 		round_flushed(server);
 	if (in_transaction) {
 		tally->idle_since = server->exchange.count <= 1 ? worker_now() : 0;
+		if (tally->idle_since && tally->selected)
+			count_repeat(server, tally->last);
+		tally->selected = false;
 		return;
 	}
+	tally->has_repeats = tally->selected = false;
 	if (tally->suspended.shape)
 		end_suspended(server);
 	if (tally->subxacts.open.data)
@@ -398,6 +497,8 @@ void tally_unlink(struct server *server)
 		abandon(server);
 	if (server->tally->idle_since)
 		end_idling(server);
+	if (server->client->waited && server->tally->wait_deferred && server->tally->last)
+		counters(server, server->tally->last)->wait_time += (uint64_t)client_take_wait(server->client);
 	/* The reply to a client that leaves a batch is still to be counted. */
 	if (server->state != SERVER_SHARED)
 		start_afresh(server);

@@ -19,7 +19,7 @@ void tally_worker_tick(void)
 	if (!tally_state || tally_state->closing)
 		return;
 	analyser_tick();
-	ledger_tick();
+	counts_tick();
 }
 
 void tally_worker_close(void)
@@ -30,7 +30,7 @@ void tally_worker_close(void)
 
 void tally_worker_stop(void)
 {
-	ledger_post();
+	counts_post();
 	free(tally_state);
 	tally_state = NULL;
 }

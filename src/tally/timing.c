@@ -43,16 +43,19 @@ static bool has_passing_names(const struct shape *shape)
 	return KINDS >> shape->class.kind & 1;
 }
 
-static void count_call(const struct ended *ended, uint64_t time)
+/* SET application_name would put its own literal into the statistics. */
+const char *application_to_count(const struct shape *shape, const struct client *client)
 {
-	struct shape *shape = ended->shape;
-	struct query_counts *counts = shape_counts(shape);
-	const char *application = ended->client ? session_application_name(ended->client) : "";
+	return client && shape->class.kind != SQL_KIND_SET ? session_application_name(client) : "";
+}
 
-	query_counts_add_call(counts, time, worker_now());
-	/* SET application_name would put its own literal here. */
-	if (application[0] && shape->class.kind != SQL_KIND_SET)
-		breakdown_count(&counts->applications, application, strlen(application));
+/* What follows the counting of any call. */
+static inline void note_call(struct shape *shape, struct query_counts *counts, const struct client *client, uint64_t time)
+{
+	const char *application = application_to_count(shape, client);
+
+	if (*application)
+		breakdown_count_name(&counts->applications, application);
 	if (!shape->root)
 		counts->unanalysed_calls++;
 	if (!shape->identity &&
@@ -60,10 +63,29 @@ static void count_call(const struct ended *ended, uint64_t time)
 		analyser_queue(shape);
 }
 
-void timing_count_unsent(const struct ended *ended)
+void count_unsent_call(struct shape *shape, const struct client *client, usec_t waited)
 {
-	count_call(ended, 0);
-	shape_counts(ended->shape)->wait_time += (uint64_t)ended->waited;
+	struct query_counts *counts = shape_counts(shape);
+
+	query_counts_add_unsent(counts, worker_now());
+	counts->wait_time += (uint64_t)waited;
+	note_call(shape, counts, client, (uint64_t)waited);
+}
+
+static void count_call(const struct ended *ended, struct query_counts *counts, uint64_t time)
+{
+	query_counts_add_call(counts, time, worker_now());
+	if (!ended->failed)
+		call_samples_add_success(&counts->samples, time, worker_now());
+	note_call(ended->shape, counts, ended->client, time);
+}
+
+void count_answered_call(struct shape *shape, const struct client *client)
+{
+	struct query_counts *counts = shape_counts(shape);
+
+	query_counts_add_call(counts, 0, worker_now());
+	note_call(shape, counts, client, 0);
 }
 
 void timing_count(const struct ended *ended, uint64_t time)
@@ -73,11 +95,13 @@ void timing_count(const struct ended *ended, uint64_t time)
 	time += ended->time_before;
 	shape_note_run(ended->shape, ended->small, (usec_t)time);
 	if (ended->tracked) {
+		struct query_counts *counts = shape_counts(ended->shape);
+
+		counts->wait_time += (uint64_t)ended->waited;
 		if (ended->is_call)
-			count_call(ended, time);
+			count_call(ended, counts, time);
 		else
-			shape_counts(ended->shape)->total_time += time;
-		shape_counts(ended->shape)->wait_time += (uint64_t)ended->waited;
+			counts->total_time += time;
 	}
 	if (slow && (usec_t)time + ended->waited >= slow)
 		log_slow(ended, time);
@@ -93,8 +117,8 @@ struct stretch {
 /* The time behind other clients' statements in a batch is time queued. */
 static void count_from(struct ended *ended, usec_t start, uint64_t time)
 {
-	if (ended->boarded && start > ended->boarded)
-		ended->waited += start - ended->boarded;
+	if (ended->batched_at && start > ended->batched_at)
+		ended->waited += start - ended->batched_at;
 	timing_count(ended, time);
 }
 

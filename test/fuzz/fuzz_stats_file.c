@@ -12,7 +12,7 @@ static void report(const struct query_table *table)
 
 	query_table_each(row, table) {
 		query_counts_percentile(&row->counts, 99);
-		trend_recent(&row->trend, NOW);
+		trend_recent_percentile(&row->trend, NOW, 99);
 		coarse_histogram_fold(&latency, &row->counts.latency, row->counts.total_time);
 	}
 }

@@ -23,8 +23,8 @@ def paused_databases(pooler):
 def test_mistakes_get_an_error_and_the_console_stays_open(make_pooler):
     expected = {
         **{text: f"invalid command '{text}', use SHOW HELP;" for text in [
-            "", "SHOW", "SHOW nothing", "SHOW VERSION x", "SHOW POOLS; SHOW POOLS", "SHOW POOLS -- all", "RELOAD x",
-            "SHUTDOWN later", "RESET ALL", "SHOW QUERIES LIMIT -1", "SET query_timeout = 1.5"]},
+            "SHOW", "SHOW nothing", "SHOW VERSION x", "SHOW POOLS; SHOW POOLS", "SHOW POOLS /* all", "RELOAD x",
+            "SHUTDOWN later", "RESET nothing", "SHOW QUERIES LIMIT -1", "SET query_timeout = 1.5"]},
         **{f"{verb} nowhere": "no such database: nowhere"
            for verb in ["PAUSE", "RESUME", "DISABLE", "ENABLE", "RECONNECT", "KILL", "WAIT_CLOSE"]},
         **{f"{verb} pgbouncer": f"cannot {action} admin db: pgbouncer" for verb, action in [
@@ -54,12 +54,6 @@ def test_pipelined_commands_are_answered_in_order(make_pooler):
     with console(make_pooler()) as admin:
         replies = admin.exchange(*map(m.query, ["SHOW QUERIES", "PAUSE", "nonsense", "RESUME", "SHOW STATE"]), count=5)
     assert (replies.kinds, replies.tags) == ("TCZ" "CZ" "EZ" "CZ" "TDDDCZ", ["SHOW", "PAUSE", "RESUME", "SHOW"])
-
-
-def test_the_extended_protocol_closes_the_console(make_pooler):
-    with console(make_pooler()) as admin:
-        admin.send(m.extended("SHOW POOLS"), m.sync())
-        assert admin.read_to_close().errors[0]["M"] == "extended query protocol not supported by admin console"
 
 
 def test_a_stats_user_can_change_nothing(make_pooler):

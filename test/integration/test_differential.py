@@ -87,9 +87,9 @@ def test_settings_and_their_defaults(twins):
 
 def test_mistakes_on_the_console(twins):
     verbs = "PAUSE RESUME DISABLE ENABLE RECONNECT KILL WAIT_CLOSE".split()
-    commands = ["", ";", "nonsense", "SHOW", "SHOW nothing", "SHOW POOLS x", "SHOW POOLS; SHOW POOLS", "RELOAD x",
-                "SHOW POOLS -- all", "PAUSE one two", "PAUSE 'one'", "PAUSE a-b", "SUSPEND one", "RESUME", "RESUME one",
-                "DISABLE", "ENABLE", "SET", "SET verbose", "SET query_timeout = 1.5", "BEGIN", "SELECT 1",
+    commands = ["nonsense", "SHOW", "SHOW nothing", "SHOW POOLS x", "SHOW POOLS; SHOW POOLS", "RELOAD x",
+                "PAUSE one two", "PAUSE 'one'", "PAUSE a-b", "SUSPEND one", "RESUME", "RESUME one",
+                "DISABLE", "ENABLE", "SET", "SET verbose", "SET query_timeout = 1.5",
                 *(f"{verb} {name}" for verb in verbs for name in ("nowhere", "ONE", "pgbouncer"))]
     if twins.version >= (1, 24):
         commands += ["KILL_CLIENT 99999", "KILL_CLIENT x", "KILL_CLIENT", "SHUTDOWN later"]
@@ -122,8 +122,6 @@ def test_who_may_use_the_console(twins):
                     "RELOAD", "SET verbose = 1", "SHOW FDS", "SHUTDOWN"]:
         assert error(reader.query(command)) == "admin access needed"
     assert twins.refuse(dbname="pgbouncer") == "not allowed"
-    reader.send(m.extended("SHOW POOLS"), m.sync())
-    reader.read_to_close()
 
 
 def test_reports_of_a_busy_pool(twins):

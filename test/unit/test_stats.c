@@ -116,7 +116,7 @@ static void heavy_hitters_stay_exact_and_totals_add_up(void **state)
 	const struct query_row *overflow = query_table_row(&table, &(struct query_label){"db", "u", 0, ""});
 	assert_string_equal(overflow->label.query, OVERFLOW_QUERY);
 	assert_int_equal(overflow->counts.calls, table.evicted);
-	assert_int_equal(trend_recent(&overflow->trend, NOW).calls, table.evicted);
+	assert_int_equal(trend_recent_sum(&overflow->trend, NOW).calls, table.evicted);
 	query_table_clear(&table);
 }
 
@@ -147,15 +147,15 @@ static void recent_minutes_show_a_slowdown(void **state)
 		add_calls(&table, label, 10, age < RECENT_MINUTES ? 8000 : 100, NOW - age * MINUTE);
 
 	const struct query_row *row = table.rows;
-	struct recent recent = trend_recent(&row->trend, NOW);
+	struct trend_point recent = trend_recent_sum(&row->trend, NOW);
 	assert_int_equal(recent.calls, 60);
-	assert_int_equal(recent.mean_time, 8000);
-	assert_in_range(recent.p50_time, 7600, 8400);
+	assert_int_equal(trend_point_mean(recent), 8000);
+	assert_in_range(trend_recent_percentile(&row->trend, NOW, 50), 7600, 8400);
 	assert_in_range(query_counts_percentile(&row->counts, 50), 100, 105);
 	assert_int_equal(trend_at(&row->trend, NOW, TREND_MINUTES - 1).total_time, 1000);
 	assert_int_equal(trend_at(&row->trend, NOW, TREND_MINUTES).calls, 0);
-	assert_int_equal(trend_recent(&row->trend, NOW + 4 * MINUTE).calls, 20);
-	assert_int_equal(trend_recent(&row->trend, NOW + 6 * MINUTE).p99_time, 0);
+	assert_int_equal(trend_recent_sum(&row->trend, NOW + 4 * MINUTE).calls, 20);
+	assert_int_equal(trend_recent_percentile(&row->trend, NOW + 6 * MINUTE, 99), 0);
 	assert_int_equal(row->counts.first_seen, NOW - 40 * MINUTE);
 	query_table_clear(&table);
 }
@@ -254,7 +254,7 @@ static void a_file_decodes_to_what_was_encoded_and_any_damage_is_noticed(void **
 	query_table_clear(&table);
 	assert_true(stats_file_decode(&table, buf_bytes(&first), buf_len(&first), NOW, &error));
 	assert_breakdown(&table.rows->counts.sqlstates, "23505:1");
-	assert_int_equal(trend_recent(&table.rows->trend, NOW).calls, 2);
+	assert_int_equal(trend_recent_sum(&table.rows->trend, NOW).calls, 2);
 	stats_file_encode(&table, &second);
 	query_table_clear(&table);
 	assert_int_equal(buf_len(&first), buf_len(&second));
@@ -282,7 +282,7 @@ static void recent_minutes_recover_from_a_clock_that_was_set_back(void **state)
 
 		add_calls(&table, lookup, 5, 100, NOW + jumps[i]);
 		add_calls(&table, lookup, 2, 100, NOW);
-		assert_int_equal(trend_recent(&table.rows->trend, NOW).calls, 2);
+		assert_int_equal(trend_recent_sum(&table.rows->trend, NOW).calls, 2);
 		assert_int_equal(table.rows->counts.last_seen, NOW);
 		assert_int_equal(table.rows->counts.calls, 7);
 		query_table_clear(&table);
@@ -302,7 +302,7 @@ static void calls_that_reached_no_server_have_no_duration(void **state)
 	assert_int_equal(table.rows->counts.calls, 4);
 	assert_int_equal(table.rows->counts.min_time, 100);
 	assert_int_equal(query_counts_mean(&table.rows->counts), 100);
-	assert_int_equal(trend_recent(&table.rows->trend, NOW).mean_time, 100);
+	assert_int_equal(trend_point_mean(trend_recent_sum(&table.rows->trend, NOW)), 100);
 	query_table_clear(&table);
 }
 
@@ -316,7 +316,7 @@ static void a_held_row_never_changes(void **state)
 	const struct query_row *held = query_row_hold(table.rows);
 	add_calls(&table, lookup, 3, 100, NOW);
 	assert_int_equal(total_calls(&table), 5);
-	assert_int_equal(trend_recent(&table.rows->trend, NOW).calls, 5);
+	assert_int_equal(trend_recent_sum(&table.rows->trend, NOW).calls, 5);
 	assert_int_equal(table.retired, 1);
 	query_table_clear(&table);
 	assert_int_equal(held->counts.calls, 2);

@@ -1,13 +1,14 @@
-/* Carries counts from a worker to the control thread's table. */
+/* Carries counts from a worker to the report thread's table. */
 #include "pool/workers.h"
 #include "tally/state.h"
+#include "tally/table.h"
 
 #include <stdlib.h>
 
 enum {
-	LEDGER_PERIOD = 5000000, /* microseconds; a report does not wait for it */
-	LEDGER_EARLY = 1024,     /* entries that are worth posting before the period is over */
-	LEDGER_MAX = 16384,      /* entries from evicted shapes */
+	POST_PERIOD = 5000000, /* microseconds; a report does not wait for it */
+	POST_EARLY = 1024,     /* entries that are worth posting before the period is over */
+	UNPOSTED_MAX = 16384,      /* entries from evicted shapes */
 };
 
 struct entry {
@@ -22,7 +23,7 @@ struct delivery {
 
 _Thread_local struct tally_state *tally_state;
 
-/* Ledgers that the control thread has yet to merge. While it is behind, workers keep their counts. */
+/* Deliveries that the report thread has yet to merge. While it is behind, workers keep their counts. */
 static _Atomic unsigned under_way;
 
 static size_t entry_count(const struct buf *entries)
@@ -30,7 +31,7 @@ static size_t entry_count(const struct buf *entries)
 	return buf_len(entries) / sizeof(struct entry);
 }
 
-struct shape_tally *ledger_open(struct shape *shape)
+struct shape_tally *counts_start(struct shape *shape)
 {
 	static _Thread_local struct shape_tally lost;
 
@@ -47,17 +48,17 @@ struct shape_tally *ledger_open(struct shape *shape)
 
 static bool enter(struct shape *shape)
 {
-	struct buf *ledger = &tally_state->ledger;
+	struct buf *unposted = &tally_state->unposted;
 	struct entry entry = {shape->identity, shape->tally->counts};
 
-	if (!buf_reserve(ledger, sizeof(entry))) {
-		ledger->failed = false;
+	if (!buf_reserve(unposted, sizeof(entry))) {
+		unposted->failed = false;
 		return false;
 	}
 	if (!shape->identity->parsed)
 		entry.counts.unparsed_calls = entry.counts.calls;
 	identity_hold(shape->identity);
-	buf_add(ledger, &entry, sizeof(entry));
+	buf_add(unposted, &entry, sizeof(entry));
 	shape->tally->counts = (struct query_counts){0};
 	return true;
 }
@@ -66,7 +67,7 @@ static bool enter(struct shape *shape)
 static void take_counts(struct shape *shape)
 {
 	struct query_counts *counts = &shape->tally->counts;
-	bool has_room = !shape->root || entry_count(&tally_state->ledger) < LEDGER_MAX;
+	bool has_room = !shape->root || entry_count(&tally_state->unposted) < UNPOSTED_MAX;
 
 	list_remove(&shape->tally->link);
 	if (shape->identity && has_room && enter(shape))
@@ -96,7 +97,7 @@ static void entries_free(struct buf *entries)
 	buf_free(entries);
 }
 
-/* Control thread. */
+/* Report thread. */
 static void merge(struct mail *mail)
 {
 	struct delivery *delivery = container_of(mail, struct delivery, mail);
@@ -107,14 +108,14 @@ static void merge(struct mail *mail)
 	for (size_t i = 0; i < entry_count(&delivery->entries); i++) {
 		entry[i].counts.first_seen += to_wall;
 		entry[i].counts.last_seen += to_wall;
-		report_add(&entry[i].identity->label, &entry[i].counts, now);
+		query_table_add(tally_table(), &entry[i].identity->label, &entry[i].counts, now);
 	}
 	entries_free(&delivery->entries);
 	free(delivery);
 	atomic_fetch_sub(&under_way, 1);
 }
 
-void ledger_post(void)
+void counts_post(void)
 {
 	struct tally_state *state = tally_state;
 
@@ -124,26 +125,26 @@ void ledger_post(void)
 		if (shape->identity && enter(shape))
 			list_remove(node);
 	}
-	state->ledger_posted = worker_now();
+	state->last_posted = worker_now();
 	if (state->closing) {
-		entries_free(&state->ledger);
+		entries_free(&state->unposted);
 		return;
 	}
 
-	struct delivery *delivery = buf_len(&state->ledger) ? malloc(sizeof(*delivery)) : NULL;
+	struct delivery *delivery = buf_len(&state->unposted) ? malloc(sizeof(*delivery)) : NULL;
 	if (!delivery)
 		return;
-	*delivery = (struct delivery){{.run = merge}, state->ledger};
-	state->ledger = (struct buf){0};
+	*delivery = (struct delivery){{.run = merge}, state->unposted};
+	state->unposted = (struct buf){0};
 	atomic_fetch_add(&under_way, 1);
-	loop_post(proxy_control_loop(), &delivery->mail);
+	loop_post(tally_loop(), &delivery->mail);
 }
 
-void ledger_tick(void)
+void counts_tick(void)
 {
 	const struct tally_state *state = tally_state;
-	bool due = worker_now() - state->ledger_posted >= LEDGER_PERIOD || entry_count(&state->ledger) >= LEDGER_EARLY;
+	bool due = worker_now() - state->last_posted >= POST_PERIOD || entry_count(&state->unposted) >= POST_EARLY;
 
 	if (due && atomic_load(&under_way) < proxy_worker_count())
-		ledger_post();
+		counts_post();
 }
