@@ -1,6 +1,6 @@
-/* attempt.h: runs a client's request as a prepared statement, and makes the replies look like its own.
- * The client's messages stay in its input, and the client stays blocked, until ReadyForQuery. If the server fails the
- * attempt before it starts to execute, and no transaction was open, they are then sent as they are.
+/* attempt.h: runs a client's request as a prepared statement behind its guard, and makes the replies look like its own.
+ * The client's messages stay in its input, and the client waits, until ReadyForQuery. If the attempt fails where it can
+ * be retried, they are then sent as they are.
  * Threads: the client's worker. */
 #pragma once
 
@@ -9,12 +9,11 @@
 
 struct attempt_order {
 	struct variant *variant;
-	usec_t since;                      /* as for prepared_ensure */
-	const struct unnamed_batch *batch; /* NULL for a Query */
-	struct reader values;              /* the parameters, as Bind has them after their count */
-	uint16_t count;
-	bool lifted; /* they are the text's literals, not the client's own parameters */
-	bool widens; /* they are beyond the variant's bounds */
+	const struct unnamed_use *use; /* NULL for a Query */
+	struct reader arguments;       /* as Bind has them after its two names */
+	uint16_t count;                /* of parameters */
+	bool may_retry;                /* a failure would abort nothing that the client has done */
+	bool timed;                    /* its trial has chosen it */
 };
 
 /* `first` is at the front of the client's input. False, having sent nothing, without memory. */

@@ -3,7 +3,7 @@
  * auto_prepare_threshold = 0 the client waits for each of these instead. Threads: the client's worker. */
 #pragma once
 
-#include "query/request.h"
+#include "link/server.h"
 #include "rewrite/variant.h"
 #include "sql/lift.h"
 
@@ -22,12 +22,16 @@ struct sighting {
 	struct buf key;
 	const struct sql_lift *lift; /* NULL where the text is kept, and the key ends in the Parse body */
 	bool inferred;
-	bool needs_proof;
-	bool sampled;  /* it goes as written only because the watch wants it to */
-	uint8_t waits; /* how often this request has waited */
+	bool may_retry; /* a failure would abort nothing that the client has done */
+	bool for_trial; /* it goes as written only because its trial chose so */
+	uint8_t waits;  /* how often this request has waited */
 };
 
-bool learn_is_forced(void);
+static inline bool learn_is_forced(void)
+{
+	return worker_settings()->auto_prepare_threshold == 0;
+}
+
 /* Sets `state`, if the shape is worth one. When READY, it has a plan that allows rewriting. */
 enum readiness learn_shape(struct sighting *sighting);
 /* Starts the key. False while the client's settings are in doubt. */

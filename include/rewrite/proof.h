@@ -1,20 +1,19 @@
-/* proof.h: asks a server whether a variant's statement means what the client's text does. Nothing is executed.
- * A proof waits with the client that sent the text, and goes to that client's server once it is outside a transaction
- * and has answered. So it needs no server of its own, has the client's settings, and cannot abort anything.
+/* proof.h: asks a server whether a variant's statement may stand in for the client's text. The statement is never
+ * executed. A proof takes two round trips: rewrite/examination.h, and then rewrite/rehearsal.h.
+ * It waits with the client that sent the text, and goes to that client's server once that is outside a transaction and
+ * has answered. So it needs no server of its own, has the client's settings, and cannot abort anything.
  * Threads: the client's worker. */
 #pragma once
 
-#include "query/request.h"
+#include "link/server.h"
 #include "rewrite/variant.h"
-#include "wire/exchange.h"
 
-/* A proof costs the server as much as several queries, and is wasted if it expires unused. Each adds to the variant's
- * debt, which a call repays by PROOF_YIELD if it has a proof to use and by 1 if not. At the limit, none is queued. */
-enum { PROOF_COST = 256, PROOF_YIELD = 32, PROOF_DEBT_MAX = 8 * PROOF_COST };
-
-/* Queues a proof from the text of this Query. The variant must have its statement. */
-void proof_queue(struct client *client, struct variant *variant, const struct request *query);
+/* Queues a proof from this request's text. The variant must have its statement. Unless `from_start`, one that has been
+ * examined is only rehearsed. */
+void proof_queue(struct client *client, struct variant *variant, const struct request *request, bool from_start);
 /* Sends the queued proofs. The client's server must owe nothing more, and be outside a transaction. */
 void proof_send(struct client *client);
 /* Forgets those not yet sent. */
 void proof_forget(struct client *client);
+/* Whether the server is outside a transaction, and owes nothing but proofs. */
+bool proof_is_all_owed(const struct server *server);

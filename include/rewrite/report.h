@@ -1,16 +1,17 @@
 /* report.h: the data for SHOW REWRITES. Threads: each worker reports its own shapes. */
 #pragma once
 
-#include "rewrite/watch.h"
+#include "rewrite/trial.h"
 #include "stats/table.h"
 
-/* The texts last until the visitor returns. Arrays are indexed by `prepared`. */
+/* The texts last until the visitor returns.  */
 struct rewrite_row {
 	const struct query_label *label;
-	const char *state;  /* learning, prepared, refused, slower or excluded */
+	const char *state;  /* learning, eligible, prepared, refused, slower or excluded */
 	const char *reason; /* why it is not prepared, or NULL */
-	uint64_t calls[2];
-	struct timing timing[2]; /* of the calls that had a server to themselves */
+	uint64_t calls[WAYS];
+	uint64_t gain_time;         /* of the server, had its calls as written been prepared; 0 unless it is eligible */
+	struct timing timing[WAYS]; /* of the calls that had a server to themselves */
 };
 
 /* Visits the calling worker's shapes that have repeated and been analysed. */

@@ -12,6 +12,8 @@ enum {
 	SQL_PLAN_STACK = 2 << 20, /* bytes of stack that sql_plan_build may need */
 };
 
+#define SQL_PLAN_COMPUTES_PARAMETER "the planner would compute with one of its parameters"
+
 enum sql_fill {
 	SQL_FILL_KEEP,    /* the hole's text stays in the statement */
 	SQL_FILL_LIFT,    /* it becomes a parameter */
@@ -32,8 +34,10 @@ struct sql_plan {
 	uint32_t parameters; /* the highest $n of its own. If it has any, nothing is lifted */
 	bool has_star;       /* its result columns may follow a table's */
 	bool writes_in_cte;
-	bool narrows; /* a value may be stored in, or cast to, a type that is too small for it */
-	/* The functions that it calls with only constants, between commas. The planner may run such a call. */
+	bool by_position; /* it may use a column that it does not name */
+	bool narrows;     /* the planner may refuse a value that sql/bounds.h does not admit */
+	/* Between commas, the functions that it calls with only constants or, if it has parameters of its own, with
+	 * those. The planner may run such a call. */
 	char calls[SQL_PLAN_CALLS_SIZE];
 	uint32_t holes;
 	struct sql_plan_hole hole[];

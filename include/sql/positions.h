@@ -16,5 +16,8 @@ struct position_visitor {
 
 /* `statement` is a node of libpg_query's JSON tree, such as {"SelectStmt": {...}}. */
 void positions_find(json_t *statement, struct position_visitor *visitor);
+/* For a statement with parameters of its own: whether the planner, given their values, may work out an expression that
+ * can fail. A kept plan would raise that error only when a row reaches it. Calls are put to `visitor->call`. */
+bool positions_planner_computes_parameter(json_t *tree, struct position_visitor *visitor);
 /* Whether there is a node of this type anywhere in the tree. */
 bool positions_has_node(json_t *tree, const char *type);

@@ -8,8 +8,8 @@
 
 struct verdict {
 	UT_hash_handle hh;
-	uint64_t calls[2];
-	struct timing timing[2];
+	uint64_t calls[WAYS], gain_time;
+	struct timing timing[WAYS];
 	char texts[]; /* fingerprint, database, user, state and reason, which are the key, and then the query */
 };
 
@@ -60,6 +60,7 @@ static void count_shape(const struct rewrite_row *row, void *arg)
 		survey->showing->report.cells.failed = true;
 		return;
 	}
+	verdict->gain_time += row->gain_time;
 	for (size_t way = 0; way < lengthof(row->calls); way++) {
 		verdict->calls[way] += row->calls[way];
 		verdict->timing[way].calls += row->timing[way].calls;
@@ -91,9 +92,13 @@ static void add_verdict(struct report *report, const struct verdict *verdict)
 	report_text(report, text_after(reason));
 	report_text(report, state);
 	report_text(report, *reason ? reason : NULL);
-	report_mean(report, verdict->timing[false].time, verdict->timing[false].calls);
-	report_mean(report, verdict->timing[true].time, verdict->timing[true].calls);
-	REPORT_NUMBERS(report, verdict->calls[false], verdict->calls[true]);
+	report_mean(report, verdict->timing[WAY_WRITTEN].time, verdict->timing[WAY_WRITTEN].calls);
+	report_mean(report, verdict->timing[WAY_PREPARED].time, verdict->timing[WAY_PREPARED].calls);
+	REPORT_NUMBERS(report, verdict->calls[WAY_WRITTEN], verdict->calls[WAY_PREPARED]);
+	if (verdict->gain_time)
+		report_number(report, (int64_t)verdict->gain_time);
+	else
+		report_null(report);
 }
 
 void show_rewrites(struct showing *showing)
@@ -102,7 +107,7 @@ void show_rewrites(struct showing *showing)
 	struct survey survey = {.showing = showing};
 
 	report_columns(report, COLUMN_TEXT, "database user fingerprint query state reason");
-	report_columns(report, COLUMN_INT8, "simple_time prepared_time simple_calls prepared_calls");
+	report_columns(report, COLUMN_INT8, "simple_time prepared_time simple_calls prepared_calls gain_time");
 	workers_run(survey_worker, &survey);
 
 	struct verdict *verdict = survey.verdicts;

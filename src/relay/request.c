@@ -239,7 +239,7 @@ bool request_step(struct client *client)
 	}
 	if (is_void(client, &request))
 		return request_drop(client, message);
-	if (type == 'P' && !client->query_start && may_be_rewritten(client, &request) && rewrite_gathers(client))
+	if (type == 'P' && !client->query_start && may_be_rewritten(client, &request) && rewrite_awaits_sync(client))
 		return false;
 	client_begin_query(client);
 	if (!recognise(client, &request))

@@ -2,29 +2,29 @@
 
 #include "link/link.h"
 #include "query/analyser.h"
-#include "rewrite/expiry.h"
+#include "rewrite/changes.h"
 #include "rewrite/proof.h"
 
-/* What a server has refused is tried again after this long. */
-#define GRUDGE (60 * USEC_PER_SEC)
+/* After a change of schema, what an examination has found is looked into again, but no sooner than this. */
+#define EXAMINATION_INTERVAL (10 * USEC_PER_SEC)
 
-enum { WAITS_MAX = 6 };
+enum {
+	WAITS_MAX = 8,
+	USEFUL_CALLS =
+		100, /* a proof that serves fewer is a setback, which doubles the sightings that the next awaits */
+	SETBACKS_MAX = 10,
+};
 
 struct plan_wait {
-	struct analysis_wait reading;
+	struct analysis_wait analysis;
 	struct client *client; /* held */
 };
 
-bool learn_is_forced(void)
-{
-	return worker_settings()->auto_prepare_threshold == 0;
-}
-
-static bool has_repeated(uint32_t *sightings)
+static bool has_repeated(uint32_t *sightings, unsigned doublings)
 {
 	if (*sightings < UINT32_MAX)
 		++*sightings;
-	return *sightings >= (uint32_t)worker_settings()->auto_prepare_threshold;
+	return *sightings >= (uint64_t)worker_settings()->auto_prepare_threshold << doublings;
 }
 
 static bool may_wait(const struct sighting *sighting)
@@ -32,9 +32,9 @@ static bool may_wait(const struct sighting *sighting)
 	return learn_is_forced() && sighting->client->link != LINK_BATCHED && sighting->waits < WAITS_MAX;
 }
 
-static void plan_arrived(struct analysis_wait *reading)
+static void plan_arrived(struct analysis_wait *analysis)
 {
-	struct plan_wait *wait = container_of(reading, struct plan_wait, reading);
+	struct plan_wait *wait = container_of(analysis, struct plan_wait, analysis);
 
 	client_resume(wait->client, WAIT_PLAN);
 	client_drop(wait->client);
@@ -47,11 +47,11 @@ static enum readiness await_plan(const struct sighting *sighting)
 
 	if (!wait)
 		return NOT_READY;
-	wait->reading.ready = plan_arrived;
+	wait->analysis.ready = plan_arrived;
 	wait->client = sighting->client;
 	client_hold(wait->client);
 	client_wait(wait->client, WAIT_PLAN);
-	analyser_await(&wait->reading);
+	analyser_await(&wait->analysis);
 	return READY_SOON;
 }
 
@@ -62,7 +62,10 @@ static const char *shape_refusal(const struct rewrite_shape *state)
 		return "it may change the session";
 	if (state->plan->refusal)
 		return state->plan->refusal;
-	return worker_settings()->max_prepared_statements > 0 ? NULL : "max_prepared_statements is 0";
+	if (state->has_failed)
+		return "rewriting has once made it fail";
+	/* A statement and its guard must fit in a server's cache together. */
+	return worker_settings()->max_prepared_statements >= 2 ? NULL : "max_prepared_statements is below 2";
 }
 
 enum readiness learn_shape(struct sighting *sighting)
@@ -78,7 +81,7 @@ enum readiness learn_shape(struct sighting *sighting)
 	if (!state)
 		return NOT_READY;
 	if (!state->plan) {
-		if (has_repeated(&state->sightings))
+		if (has_repeated(&state->sightings, 0))
 			analyser_want_plan(shape);
 		rewrite_shape_adopt(state, shape->plan);
 		if (!state->plan)
@@ -87,22 +90,22 @@ enum readiness learn_shape(struct sighting *sighting)
 
 	const char *refusal = shape_refusal(state);
 	if (refusal)
-		rewrite_shape_note(state, refusal, true);
-	if (refusal || rewrite_shape_excluded(state) || watch_resting(&state->watch, worker_now()))
+		rewrite_shape_note(state, REWRITE_REFUSED, refusal);
+	if (refusal || rewrite_shape_excluded(state) || trial_lost(&state->trial, worker_now()))
 		return NOT_READY;
-	if (state->vetoed_at && worker_now() - state->vetoed_at > GRUDGE &&
-	    state->vetoed_at < expiry_last_ddl(sighting->client))
-		rewrite_shape_forgive(state);
+	if (state->vetoed_at && worker_now() - state->vetoed_at > EXAMINATION_INTERVAL &&
+	    state->vetoed_at < changes_last(sighting->client))
+		rewrite_shape_clear_vetoes(state);
 	return READY;
 }
 
 bool learn_scope(struct sighting *sighting, bool lifted)
 {
 	struct variant_scope scope = {.state = sighting->state,
-	                              .session = expiry_session(sighting->client->server),
+	                              .session = changes_session(sighting->client->server),
 	                              .vetoes = sighting->state->vetoes,
 	                              .lifted = lifted};
-	bool known = expiry_context(sighting->client, &scope.context);
+	bool known = changes_context(sighting->client, &scope.context);
 
 	buf_add(&sighting->key, &scope, sizeof scope);
 	return known;
@@ -114,6 +117,8 @@ static void define(const struct sighting *sighting)
 	struct variant *variant = sighting->variant;
 	struct buf body = {0};
 
+	variant->examined = worker_now();
+	variant->schema = changes_schema_id(sighting->client);
 	if (sighting->lift ? sql_lift_reads_clock(sighting->lift) : sighting->request->reads_clock) {
 		variant_refuse(variant, "a string that stays in it may read the clock");
 		return;
@@ -124,36 +129,59 @@ static void define(const struct sighting *sighting)
 		buf_add(&body, buf_bytes(key) + sizeof(struct variant_scope),
 		        buf_len(key) - sizeof(struct variant_scope));
 	variant->inferred = sighting->inferred;
-	variant_define(variant, &body);
+	if (!body.failed)
+		variant_set_statements(variant, statement_private(buf_bytes(&body), buf_len(&body), false), NULL);
 	buf_free(&body);
 }
 
-static void repay(struct variant *variant, uint32_t amount)
+static bool examination_is_old(const struct sighting *sighting)
 {
-	variant->debt -= amount < variant->debt ? amount : variant->debt;
+	const struct variant *variant = sighting->variant;
+
+	return worker_now() - variant->examined > EXAMINATION_INTERVAL &&
+	       variant->schema != changes_schema_id(sighting->client);
+}
+
+/* Where a failure would reach the client, the guard must have passed since the last known change. */
+static bool is_proved(const struct sighting *sighting)
+{
+	const struct variant *variant = sighting->variant;
+
+	if (variant->stage != VARIANT_PROVED)
+		return false;
+	if (sighting->client->shard->settings.auto_prepare == AUTO_PREPARE_OBSERVE)
+		return variant->state->saving;
+	return sighting->may_retry || variant->confirmed > changes_last(sighting->client);
+}
+
+/* A proof costs the server as much as tens of queries. Those that are wasted, as under constant DDL, get rarer. */
+static bool deserves_proof(struct variant *variant)
+{
+	if (variant->served) {
+		variant->setbacks =
+			variant->served >= USEFUL_CALLS ? 0 : variant->setbacks + (variant->setbacks < SETBACKS_MAX);
+		variant->sightings = variant->served = 0;
+	}
+	return has_repeated(&variant->sightings, variant->setbacks);
 }
 
 static enum readiness prove(const struct sighting *sighting)
 {
 	struct client *client = sighting->client;
 	struct variant *variant = sighting->variant;
-	enum proof_age age = expiry_of_proof(client, variant);
 
-	if (age != PROOF_FRESH && variant->debt >= PROOF_DEBT_MAX && !learn_is_forced()) {
-		repay(variant, 1);
-		rewrite_shape_note(sighting->state, "its proofs expire before they are of use", true);
-		return NOT_READY;
+	if (is_proved(sighting)) {
+		variant->served += variant->served < USEFUL_CALLS;
+		if (examination_is_old(sighting))
+			proof_queue(client, variant, sighting->request, true);
+		return READY;
 	}
-	repay(variant, age == PROOF_VOID ? 1 : PROOF_YIELD);
-	if (age == PROOF_FRESH)
-		return READY;
-	rewrite_shape_note(sighting->state, "it awaits a proof", false);
-	/* The proof that this request waited for has failed. */
-	if (sighting->waits && variant->failures)
+	rewrite_shape_note(sighting->state, REWRITE_LEARNING,
+	                   variant->proof_failed ? "its last proof met an error" : "it awaits a proof");
+	/* A request waits for only one proof that fails. */
+	if (!deserves_proof(variant) || (sighting->waits && variant->proof_failed))
 		return NOT_READY;
-	proof_queue(client, variant, sighting->request);
-	if (age == PROOF_DUE)
-		return READY;
+	proof_queue(client, variant, sighting->request, false);
 	if (!may_wait(sighting) || client->server->exchange.status != 'I')
 		return NOT_READY;
 	proof_send(client);
@@ -164,12 +192,14 @@ static bool is_refused(const struct sighting *sighting)
 {
 	struct variant *variant = sighting->variant;
 
-	if (variant->refusal && worker_now() - variant->refused_at > GRUDGE) {
+	if (learn_is_forced() && !sighting->waits && variant->examined <= changes_last_ddl(sighting->client)) {
+		variant->stage = VARIANT_UNPROVED;
 		variant->refusal = NULL;
-		variant->failures = 0;
 	}
+	if (variant->refusal && examination_is_old(sighting))
+		variant->refusal = NULL;
 	if (variant->refusal)
-		rewrite_shape_note(sighting->state, variant->refusal, true);
+		rewrite_shape_note(sighting->state, REWRITE_REFUSED, variant->refusal);
 	return variant->refusal;
 }
 
@@ -188,13 +218,12 @@ enum readiness learn_variant(struct sighting *sighting)
 	sighting->variant = variant;
 	if (!variant || is_refused(sighting))
 		return NOT_READY;
-	if (!has_repeated(&variant->sightings)) {
-		rewrite_shape_note(state, "its types and the literals that stay in it have yet to repeat", false);
+	if (!variant->statement && !has_repeated(&variant->sightings, 0)) {
+		rewrite_shape_note(state, REWRITE_LEARNING,
+		                   "its types and the literals that stay in it have yet to repeat");
 		return NOT_READY;
 	}
 	if (!variant->statement)
 		define(sighting);
-	if (!variant->statement)
-		return NOT_READY;
-	return sighting->needs_proof ? prove(sighting) : READY;
+	return variant->statement ? prove(sighting) : NOT_READY;
 }

@@ -5,15 +5,22 @@
 
 static void judge(const struct rewrite_shape *state, struct rewrite_row *row)
 {
+	static const char *const names[] = {[REWRITE_LEARNING] = "learning",
+	                                    [REWRITE_REFUSED] = "refused",
+	                                    [REWRITE_ELIGIBLE] = "eligible",
+	                                    [REWRITE_PREPARED] = "prepared"};
+
 	if (rewrite_shape_excluded(state)) {
 		row->state = "excluded";
 		row->reason = "it is in auto_prepare_exclude";
-	} else if (watch_resting(&state->watch, worker_now())) {
+	} else if (trial_lost(&state->trial, worker_now())) {
 		row->state = "slower";
-		row->reason = "it ran no faster when prepared";
+		row->reason = "it lost a trial against its own text";
 	} else {
-		row->state = !state->reason ? "prepared" : state->refused ? "refused" : "learning";
+		row->state = names[state->outcome];
 		row->reason = state->reason;
+		row->gain_time =
+			state->outcome == REWRITE_ELIGIBLE ? (uint64_t)state->saving * row->calls[WAY_WRITTEN] : 0;
 	}
 }
 
@@ -26,9 +33,10 @@ void rewrite_each(void (*visit)(const struct rewrite_row *row, void *arg), void 
 		if (!identity)
 			continue;
 
-		struct rewrite_row row = {.label = &identity->label,
-		                          .calls = {state->calls[false], state->calls[true]},
-		                          .timing = {state->watch.total[false], state->watch.total[true]}};
+		struct rewrite_row row = {
+			.label = &identity->label,
+			.calls = {state->calls[WAY_WRITTEN], state->calls[WAY_PREPARED]},
+			.timing = {state->trial.total[WAY_WRITTEN], state->trial.total[WAY_PREPARED]}};
 		judge(state, &row);
 		visit(&row, arg);
 	}

@@ -1,5 +1,6 @@
 #include "rewrite/variant.h"
 
+#include "pool/worker.h"
 #include "rewrite/rewrite.h"
 
 struct variant_table {
@@ -57,7 +58,7 @@ void rewrite_shape_veto(struct rewrite_shape *state, uint32_t hole)
 	state->vetoed_at = worker_now();
 }
 
-void rewrite_shape_forgive(struct rewrite_shape *state)
+void rewrite_shape_clear_vetoes(struct rewrite_shape *state)
 {
 	for (uint32_t hole = 0; hole < state->plan->holes; hole++)
 		state->plan->hole[hole].vetoed = false;
@@ -75,7 +76,7 @@ bool rewrite_shape_excluded(const struct rewrite_shape *state)
 static size_t variant_bytes(const struct variant *variant)
 {
 	return variant->key_len + variant->bound_count * sizeof *variant->bounds +
-	       (variant->statement ? variant->statement->len : 0);
+	       (variant->statement ? variant->statement->len : 0) + (variant->guard ? variant->guard->len : 0);
 }
 
 static void variant_free(struct variant_table *table, struct variant *variant)
@@ -85,6 +86,7 @@ static void variant_free(struct variant_table *table, struct variant *variant)
 	list_remove(&variant->in_table);
 	table->bytes -= variant_bytes(variant);
 	statement_drop(variant->statement);
+	statement_drop(variant->guard);
 	free(variant->bounds);
 	free(variant);
 }
@@ -129,7 +131,7 @@ static void make_room(struct variant_table *table)
 
 		if (!full && (freed || worker_now() - oldest->used < VARIANT_IDLE))
 			break;
-		if (!oldest->pins) {
+		if (!oldest->holds) {
 			variant_free(table, oldest);
 			freed = true;
 		}
@@ -159,16 +161,22 @@ struct variant *variant_add(struct rewrite_shape *state, const struct buf *key)
 	return variant;
 }
 
-bool variant_define(struct variant *variant, const struct buf *body)
+void variant_set_statements(struct variant *variant, struct statement *statement, struct statement *guard)
 {
-	if (!body->failed)
-		variant->statement = statement_intern(variant_scope(variant).context, buf_bytes(body), buf_len(body));
-	if (variant->statement)
-		variant->state->table->bytes += variant->statement->len;
-	return variant->statement;
+	struct variant_table *table = variant->state->table;
+
+	table->bytes -= variant_bytes(variant);
+	statement_drop(variant->statement);
+	statement_drop(variant->guard);
+	free(variant->bounds);
+	variant->statement = statement;
+	variant->guard = guard;
+	variant->bounds = NULL;
+	variant->bound_count = 0;
+	table->bytes += variant_bytes(variant);
 }
 
-bool variant_admits(struct variant *variant, uint16_t count, struct reader values, usec_t since)
+bool variant_admits(struct variant *variant, uint16_t count, struct reader arguments)
 {
 	const struct rewrite_shape *state = variant->state;
 
@@ -179,37 +187,31 @@ bool variant_admits(struct variant *variant, uint16_t count, struct reader value
 		variant->bound_count = count;
 		state->table->bytes += count * sizeof *variant->bounds;
 	}
-	if (!variant->bounds || count != variant->bound_count)
-		return false;
-	if (variant->bounded_at <= since) {
-		memset(variant->bounds, 0, count * sizeof *variant->bounds);
-		variant->bounded_at = clock_now();
-	}
-	return sql_bounds_admit(variant->bounds, count, values, state->shape->dialect, false);
+	return variant->bounds && count == variant->bound_count &&
+	       sql_bounds_admit(variant->bounds, arguments, state->shape->dialect, false);
 }
 
-void variant_widen(struct variant *variant, struct reader values)
+void variant_widen(struct variant *variant, uint16_t count, struct reader arguments)
 {
-	if (variant->bounds)
-		sql_bounds_admit(variant->bounds, variant->bound_count, values, variant->state->shape->dialect, true);
+	if (variant->bounds && count == variant->bound_count)
+		sql_bounds_admit(variant->bounds, arguments, variant->state->shape->dialect, true);
 }
 
 void variant_refuse(struct variant *variant, const char *reason)
 {
 	variant->refusal = reason;
-	rewrite_shape_note(variant->state, reason, true);
-	variant->refused_at = worker_now();
-	variant->proved = 0;
+	variant->stage = VARIANT_UNPROVED;
+	rewrite_shape_note(variant->state, REWRITE_REFUSED, reason);
 }
 
-void variant_pin(struct variant *variant)
+void variant_hold(struct variant *variant)
 {
-	variant->pins++;
+	variant->holds++;
 	shape_hold(variant->state->shape);
 }
 
-void variant_unpin(struct variant *variant)
+void variant_drop(struct variant *variant)
 {
-	variant->pins--;
+	variant->holds--;
 	shape_drop(variant->state->shape);
 }

@@ -42,21 +42,38 @@ static double widen(double magnitude)
 	return bound > magnitude ? bound : magnitude;
 }
 
-bool sql_bounds_admit(struct sql_bound *bounds, uint16_t count, struct reader values, struct sql_dialect dialect,
-                      bool raise)
+/* Any binary value of an integer's size is taken for one. */
+static double binary_magnitude_of(const uint8_t *bytes, size_t len)
 {
+	double value = (int8_t)bytes[0];
+
+	if (len != 2 && len != 4 && len != 8)
+		return magnitude_of((const char *)bytes, len);
+	for (size_t i = 1; i < len; i++)
+		value = value * 256 + bytes[i];
+	return value < 0 ? -value : value;
+}
+
+bool sql_bounds_admit(struct sql_bound *bounds, struct reader arguments, struct sql_dialect dialect, bool raise)
+{
+	uint16_t format_count = read_u16(&arguments), format = 0;
+	struct reader formats = arguments;
 	bool within = true;
 
-	for (struct sql_bound *bound = bounds; bound < bounds + count; bound++) {
-		uint32_t len = read_u32(&values);
-		const char *text = len && len != UINT32_MAX ? (const char *)read_bytes(&values, len) : NULL;
+	read_bytes(&arguments, sizeof(uint16_t) * format_count);
+	for (uint16_t n = 0, count = read_u16(&arguments); n < count; n++) {
+		struct sql_bound *bound = &bounds[n];
+		uint32_t len = read_u32(&arguments);
+		const uint8_t *bytes = len && len != UINT32_MAX ? read_bytes(&arguments, len) : NULL;
+		const char *text = (const char *)bytes;
 
-		if (!text)
+		format = n < format_count ? read_u16(&formats) : format;
+		if (!bytes)
 			continue;
 
 		uint32_t width = len > bound->width ? width_of(text, len, dialect) : 0;
-		double magnitude = magnitude_of(text, len);
-		within &= width <= bound->width && !(magnitude > bound->magnitude);
+		double magnitude = format ? binary_magnitude_of(bytes, len) : magnitude_of(text, len);
+		within &= width <= bound->width && !(magnitude > bound->magnitude) && text[len - 1] != '\\';
 		if (raise && width > bound->width)
 			bound->width = width;
 		if (raise && magnitude > bound->magnitude)

@@ -14,16 +14,19 @@ static struct sql_token token_of(const struct sql_lift *lift, uint32_t hole)
 	return sql_span_token(lift->text, lift->spans[hole]);
 }
 
-/* A planner hint must stay, and so must bytes that the server may refuse as badly encoded. */
-bool sql_comment_is_idle(struct sql_token comment)
+static bool is_ascii(const char *text, size_t len)
 {
 	char bits = 0;
 
-	if (comment.len > 2 && comment.text[2] == '+')
-		return false;
-	for (size_t i = 0; i < comment.len; i++)
-		bits = (char)(bits | comment.text[i]);
+	for (size_t i = 0; i < len; i++)
+		bits = (char)(bits | text[i]);
 	return !(bits & 0x80);
+}
+
+/* A planner hint must stay, and so must bytes that the server may refuse as badly encoded. */
+bool sql_comment_is_idle(struct sql_token comment)
+{
+	return !(comment.len > 2 && comment.text[2] == '+') && is_ascii(comment.text, comment.len);
 }
 
 static bool is_dropped(const struct sql_lift *lift, uint32_t hole)
@@ -76,6 +79,27 @@ static bool has(struct sql_token token, const char *bytes)
 	return memmem(token.text, token.len, bytes, strlen(bytes));
 }
 
+static bool is_continued(struct sql_token string)
+{
+	const char *end = string.text + string.len;
+
+	for (const char *pos = string.text; (pos = memchr(pos, '\'', (size_t)(end - pos)));)
+		if (sql_string_continuation(++pos, end))
+			return true;
+	return false;
+}
+
+/* A parameter leaves out a string's tag and what joins its parts, so the server could not object to those. Before
+ * version 16 it takes no vertical tab there, and it checks the encoding of the text as a whole. */
+static bool hides_doubtful_bytes(struct sql_token string)
+{
+	size_t len = string.kind == SQL_DOLLAR_STRING ? strcspn(string.text + 1, "$") + 1
+	             : is_continued(string)           ? string.len
+	                                              : 0;
+
+	return !is_ascii(string.text, len) || memchr(string.text, '\v', len);
+}
+
 /* Where strings do not conform, the server warns of a backslash and refuses U&. In one SJIS variant the character
  * 0x815f becomes a backslash before the text is read. */
 static bool server_must_read(struct sql_token string, struct sql_dialect dialect)
@@ -90,6 +114,8 @@ static bool add_value(const struct sql_lift *lift, uint32_t hole, struct buf *va
 {
 	struct sql_token token = token_of(lift, hole);
 
+	if (token.kind >= SQL_STRING && hides_doubtful_bytes(token))
+		return false;
 	if (sql_is_string(token.kind))
 		return !server_must_read(token, lift->dialect) && sql_token_string(token, lift->dialect, values);
 	if (token.kind == SQL_BIT_STRING) {

@@ -14,7 +14,7 @@ struct builder {
 	struct sql_plan *plan;
 	const char *text; /* the shape with stand-ins, in ASCII */
 	size_t len;
-	bool updates;
+	bool updates, inserts;
 	uint32_t offsets[SQL_SPANS_MAX];
 };
 
@@ -134,6 +134,9 @@ static const char *read_tokens(struct builder *b)
 		if (sql_token_names(token, "pg_settings") && b->updates)
 			return "it may change the session";
 		b->updates |= sql_token_is(token, "update");
+		b->inserts |= sql_token_is(token, "insert");
+		b->plan->narrows |= sql_token_in(token, "like ilike ~~ ~~* !~~ !~~*");
+		b->plan->by_position |= sql_token_is(token, "natural");
 		if (token.kind == SQL_PARAMETER)
 			note_parameter(b->plan, strtoul(token.text + 1, NULL, 10));
 		b->plan->has_star |= sql_token_is(token, "table");
@@ -145,7 +148,20 @@ static const char *read_tokens(struct builder *b)
 	return NULL;
 }
 
-static void read_tree(struct builder *b, json_t *statement)
+/* A SELECT of plain expressions, with no table and no condition, works them all out whatever its plan. */
+static bool computes_everything(json_t *select)
+{
+	static const char *const conditional[] = {"fromClause", "whereClause", "havingClause", "limitCount", "larg",
+	                                          "SubLink",    "CaseExpr",    "CoalesceExpr", "BoolExpr"};
+
+	for (size_t i = 0; i < lengthof(conditional); i++)
+		if (positions_has_node(select, conditional[i]))
+			return false;
+	return select;
+}
+
+/* Returns a refusal or NULL. */
+static const char *read_tree(struct builder *b, json_t *statement)
 {
 	static const char *const writers[] = {"InsertStmt", "UpdateStmt", "DeleteStmt", "MergeStmt"};
 	json_t *select = json_object_get(statement, "SelectStmt");
@@ -154,7 +170,15 @@ static void read_tree(struct builder *b, json_t *statement)
 		b->plan->writes_in_cte |= positions_has_node(select, writers[i]);
 	b->plan->has_star |= positions_has_node(statement, "A_Star");
 	positions_find(statement, &b->visitor);
-	b->plan->narrows = b->visitor.narrows || b->plan->writes_in_cte || !select;
+	b->plan->narrows |= b->visitor.narrows || b->plan->writes_in_cte || !select;
+	b->plan->by_position |= b->plan->has_star || positions_has_node(statement, "colnames") ||
+	                        (b->inserts && !json_object_get(json_object_get(statement, "InsertStmt"), "cols"));
+	if (b->plan->parameters)
+		b->plan->calls[0] = '\0';
+	if (!computes_everything(select) && !json_object_get(statement, "CallStmt") &&
+	    positions_planner_computes_parameter(statement, &b->visitor))
+		return SQL_PLAN_COMPUTES_PARAMETER;
+	return NULL;
 }
 
 static const char *read_sample(struct builder *b)
@@ -172,7 +196,7 @@ static const char *read_sample(struct builder *b)
 	json_t *tree = result.error ? NULL : json_loads(result.parse_tree, 0, NULL);
 	json_t *statement = json_object_get(json_array_get(json_object_get(tree, "stmts"), 0), "stmt");
 	if (statement)
-		read_tree(b, statement);
+		refusal = read_tree(b, statement);
 	else
 		refusal = result.error ? "libpg_query cannot parse it" : "nested too deeply";
 	json_decref(tree);

@@ -63,11 +63,28 @@ static bool is_string(json_t *tree)
 	return get(get(tree, "A_Const"), "sval");
 }
 
+static bool needs_row(json_t *tree)
+{
+	return positions_has_node(tree, "agg_star") || positions_has_node(tree, "ColumnRef") ||
+	       positions_has_node(tree, "SubLink");
+}
+
 /* Whether the planner may be able to work it out. */
 static bool is_constant(json_t *tree)
 {
-	return !positions_has_node(tree, "agg_star") && !positions_has_node(tree, "ColumnRef") &&
-	       !positions_has_node(tree, "SubLink") && !positions_has_node(tree, "ParamRef");
+	return !needs_row(tree) && !positions_has_node(tree, "ParamRef");
+}
+
+/* The planner compiles a pattern that it can see, and fails on a malformed one even where no row would reach it. */
+static bool matches_regex(json_t *operation)
+{
+	return named(get(operation, "name"), "~ ~* !~ !~*");
+}
+
+static bool never_fails(json_t *call)
+{
+	return named(get(call, "funcname"), "lower upper md5 length btrim unaccent hashtext concat concat_ws count "
+	                                    "json_build_array jsonb_build_array json_build_object jsonb_build_object");
 }
 
 static void walk_constant(json_t *node, struct position_visitor *visitor)
@@ -84,7 +101,7 @@ static void walk_operation(json_t *node, struct position_visitor *visitor)
 		return;
 	walk(left, visitor);
 	/* A JSON key is part of the query's form, and an index may be built on it. A divisor of 0 can be met early. */
-	if (!named(name, "-> ->> #> #>> / %"))
+	if (!named(name, "-> ->> #> #>> / %") && !matches_regex(node))
 		walk(right, visitor);
 }
 
@@ -108,8 +125,6 @@ static void walk_cast(json_t *node, struct position_visitor *visitor)
 
 static void walk_call(json_t *node, struct position_visitor *visitor)
 {
-	static const char never_fail[] = "lower upper md5 length btrim unaccent hashtext concat concat_ws count "
-					 "json_build_array jsonb_build_array json_build_object jsonb_build_object";
 	json_t *name = get(node, "funcname"), *args = get(node, "args");
 
 	walk(get(node, "agg_filter"), visitor);
@@ -126,7 +141,7 @@ static void walk_call(json_t *node, struct position_visitor *visitor)
 	                      "phraseto_tsquery websearch_to_tsquery to_tsvector"));
 	bool outer = visitor->in_call;
 
-	if (args && is_constant(args) && !named(name, never_fail)) {
+	if (args && is_constant(args) && !never_fails(node)) {
 		if (!last_name(name) || !visitor->call(visitor, json_string_value(last_name(name))))
 			return;
 		visitor->in_call = true;
@@ -238,6 +253,38 @@ static void walk(json_t *tree, struct position_visitor *visitor)
 			return;
 		}
 	}
+}
+
+/* For a node that has a parameter somewhere in it. */
+static bool may_fail_in_planner(json_t *tree, struct position_visitor *visitor)
+{
+	json_t *operation = get(tree, "A_Expr"), *call = get(tree, "FuncCall");
+	json_t *cast = get(get(tree, "TypeCast"), "arg");
+
+	if (operation && matches_regex(operation) && !needs_row(get(operation, "rexpr")))
+		return true;
+	if (!(operation || call || cast) || needs_row(tree))
+		return false;
+	if (operation)
+		return !named(get(operation, "name"), "|| = <> < > <= >=");
+	if (cast)
+		return !get(cast, "ParamRef") && !get(cast, "A_ArrayExpr");
+	return !never_fails(call) && !visitor->call(visitor, json_string_value(last_name(get(call, "funcname"))));
+}
+
+bool positions_planner_computes_parameter(json_t *tree, struct position_visitor *visitor)
+{
+	if (!positions_has_node(tree, "ParamRef"))
+		return false;
+	if (may_fail_in_planner(tree, visitor))
+		return true;
+	for (size_t i = 0; i < json_array_size(tree); i++)
+		if (positions_planner_computes_parameter(json_array_get(tree, i), visitor))
+			return true;
+	for (void *it = json_object_iter(tree); it; it = json_object_iter_next(tree, it))
+		if (positions_planner_computes_parameter(json_object_iter_value(it), visitor))
+			return true;
+	return false;
 }
 
 // NOLINTEND(misc-no-recursion)

@@ -1,6 +1,8 @@
 /* Whatever is lifted gives a well-formed Parse and Bind that agree, and positions that lie within the text. */
 #include "../unit/lift_checks.h"
 #include "sql/bounds.h"
+#include "sql/guard.h"
+#include "wire/build.h"
 
 static void require(bool condition)
 {
@@ -10,15 +12,12 @@ static void require(bool condition)
 
 static void check_messages(const struct lifting *l)
 {
-	static struct sql_bound bounds[SQL_SPANS_MAX];
 	struct reader body = {buf_bytes(&l->body), buf_len(&l->body), false};
 	struct reader values = {buf_bytes(&l->values), buf_len(&l->values), false};
 	const char *text = read_string(&body);
 	struct sql_lexer lexer = sql_lexer_start(text, strlen(text), l->lift.dialect);
 	unsigned parameters = 0;
 
-	memset(bounds, 0, l->lifted.count * sizeof *bounds);
-	sql_bounds_admit(bounds, l->lifted.count, values, l->lift.dialect, true);
 	require(read_u16(&body) == l->lifted.count);
 	for (unsigned i = 0; i < l->lifted.count; i++) {
 		read_u32(&body);
@@ -28,6 +27,33 @@ static void check_messages(const struct lifting *l)
 	for (struct sql_token token; (token = sql_next(&lexer)).kind != SQL_END;)
 		parameters += token.kind == SQL_PARAMETER;
 	require(l->plan->parameters ? !l->lifted.count : parameters == l->lifted.count);
+}
+
+static void check_bounds(const struct lifting *l)
+{
+	static struct sql_bound bounds[SQL_SPANS_MAX];
+	struct buf arguments = {0};
+
+	memset(bounds, 0, l->lifted.count * sizeof *bounds);
+	put_u32(&arguments, l->lifted.count);
+	buf_add(&arguments, buf_bytes(&l->values), buf_len(&l->values));
+	sql_bounds_admit(bounds, (struct reader){buf_bytes(&arguments), buf_len(&arguments), false}, l->lift.dialect,
+	                 true);
+	buf_free(&arguments);
+}
+
+static void check_guard_arguments(const struct lifting *l)
+{
+	struct buf out = {0};
+
+	sql_guard_arguments(
+		&(struct sql_guarded){.text = (const char *)buf_bytes(&l->body), .dialect = l->lift.dialect}, &out);
+
+	struct reader arguments = {buf_bytes(&out), buf_len(&out), false};
+	for (uint32_t count = read_u32(&arguments); count; count--)
+		read_bytes(&arguments, read_u32(&arguments));
+	require(!read_u16(&arguments) && read_done(&arguments));
+	buf_free(&out);
 }
 
 static void check_positions(const struct lifting *l)
@@ -52,6 +78,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct lifting l = lifting_of((const char *)data + 1, size - 1, dialect);
 	if (l.ok) {
 		check_messages(&l);
+		check_bounds(&l);
+		check_guard_arguments(&l);
 		check_positions(&l);
 	}
 	lifting_free(&l);

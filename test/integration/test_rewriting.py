@@ -3,7 +3,7 @@ first sight of a shape, and each query is repeated until the server has turned t
 import pytest
 
 from support import messages as m
-from support.rewriting import Pair
+from support.rewriting import Pair, prepared_texts
 
 SCHEMA = """
 create type mood as enum ('sad', 'fine');
@@ -52,8 +52,7 @@ def none_rewritten(pair, *queries):
 
 
 def statements(pair):
-    """The texts that the server has prepared."""
-    return [text for text, in pair.sides[1].client.query("select statement from pg_prepared_statements").rows]
+    return prepared_texts(pair.sides[1].client)
 
 
 def test_every_kind_of_statement_is_rewritten(pair, db):

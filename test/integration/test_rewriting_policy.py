@@ -7,7 +7,7 @@ import pytest
 
 from support import messages as m
 from support.postgres import GATE
-from support.rewriting import Side, rewrite_row, rewritten, warm
+from support.rewriting import Side, prepared_texts, rewrite_row, rewritten, warm
 from support.system import wait_until
 
 SCHEMA = "create table t (id int primary key, ts timestamp); insert into t select generate_series(1, 100)"
@@ -25,10 +25,6 @@ def relay(db, make_relay):
     relay = make_relay(db)
     relay.record = True
     return relay
-
-
-def prepared(client):
-    return [text for text, in client.query("select statement from pg_prepared_statements").rows]
 
 
 def test_it_is_off_until_switched_on_for_a_database_or_user(make_pooler, cleanup):
@@ -56,9 +52,9 @@ def test_a_shape_is_rewritten_once_it_has_repeated(make_pooler, pool_mode):
     with pooler.wire() as client:
         for _ in range(4):
             client.query(POINT)
-        assert prepared(client) == []
+        assert prepared_texts(client) == []
         warm(pooler, client, POINT)
-        assert prepared(client) == ["select id from t where id = $1"]
+        assert prepared_texts(client) == ["select id from t where id = $1"]
     row = rewrite_row(pooler, "from t")
     assert (row["state"], row["reason"]) == ("prepared", None) and row["simple_time"] > 0 and row["prepared_time"] > 0
     counted = next(query for query in pooler.console("SHOW QUERIES") if query["fingerprint"] == row["fingerprint"])
@@ -123,9 +119,9 @@ def test_one_off_shapes_do_not_evict_hot_ones(make_pooler):
         warm(pooler, client, POINT)
         for n in range(1500):
             client.query(f"select 1 as one_off_{n}")
-        assert sorted(prepared(client)) == ["select 'own'", "select id from t where id = $1"]
+        assert sorted(prepared_texts(client)) == ["select 'own'", "select id from t where id = $1"]
         warm(pooler, client, "select ts from t where id = 1")
-        assert len(prepared(client)) == 2
+        assert len(prepared_texts(client)) == 2
         assert client.synced(m.run_prepared("own")).rows == [("own",)]
 
 

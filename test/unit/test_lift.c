@@ -26,6 +26,7 @@ static void literals_are_lifted_where_allowed(void **state)
 		{"select case when a then'x'else 1 end from t", "select case when a then $1 else $2 end from t"},
 		{"insert into t values (1) on conflict (a) where b = 2 do update set c = 3",
 	         "insert into t values ($1) on conflict (a) where b = 2 do update set c = $2"},
+		{"select a from t where a ~ 'x' and b like 'y'", "select a from t where a ~ 'x' and b like $1"},
 		{"call p(1, b => 'x')", "call p($1, b => $2)"},
 		{"select /* a */ 1 /* b */; -- c", "select /* a */ $1 ; "},
 		{"select 1 /*+ hint */", "select $1 /*+ hint */"},
@@ -113,6 +114,40 @@ static void what_is_doubtful_is_refused(void **state)
 	expect_refusal("select \"current_query\"()", "", 0, "can see its own text");
 }
 
+static void a_parameter_that_the_planner_computes_with_is_refused(void **state)
+{
+	static const char *const refused[] = {"select a from t where b = 1 / $1", "select a from t where b ~ $1",
+	                                      "select a from t where b = $1::text::int",
+	                                      "select case when $1 then 1 / $2 end", "update t set a = -$1"};
+	static const char *const allowed[] = {"select 1 / $1", "select a / $1 from t where b = any($2::int[])",
+	                                      "select a from t where b like '%' || lower($1)", "call p($1 + 1)"};
+
+	(void)state;
+	for (size_t i = 0; i < lengthof(refused); i++)
+		expect_refusal(refused[i], "", 0, SQL_PLAN_COMPUTES_PARAMETER);
+	for (size_t i = 0; i < lengthof(allowed); i++) {
+		struct lifting l = lift(allowed[i]);
+
+		assert_null(l.plan->refusal);
+		lifting_free(&l);
+	}
+}
+
+static void bytes_that_a_parameter_would_hide_go_to_the_server(void **state)
+{
+	static const char *const hidden[] = {"select 'a'\n\v'b'", "select b'1'\v\n'0'", "select 'a' --\xff\n'b'",
+	                                     "select '\xc3'\n'\xa9'", "select $\xff$a$\xff$"};
+	static const char *const shown[] = {"select 'a'\n'b'", "select 'a\v\n\xff'", "select $q$\v\xff$q$"};
+
+	(void)state;
+	for (size_t i = 0; i < lengthof(hidden) + lengthof(shown); i++) {
+		struct lifting l = lift(i < lengthof(hidden) ? hidden[i] : shown[i - lengthof(hidden)]);
+
+		assert_int_equal(l.ok, i >= lengthof(hidden));
+		lifting_free(&l);
+	}
+}
+
 static void positions_lead_back_to_the_text(void **state)
 {
 	struct lifting l = lift("select 'žluť', -12345, oops");
@@ -126,17 +161,35 @@ static void positions_lead_back_to_the_text(void **state)
 	lifting_free(&l);
 }
 
+static bool admit_bytes(struct sql_bound *bound, uint16_t format, const char *value, size_t len, bool raise)
+{
+	struct buf arguments = {0};
+
+	put_u16(&arguments, 1);
+	put_u16(&arguments, format);
+	put_u16(&arguments, 1);
+	put_u32(&arguments, (uint32_t)len);
+	buf_add(&arguments, value, len);
+
+	bool within = sql_bounds_admit(bound, (struct reader){buf_bytes(&arguments), buf_len(&arguments), false},
+	                               (struct sql_dialect){0}, raise);
+	buf_free(&arguments);
+	return within;
+}
+
 static bool admit(struct sql_bound *bound, const char *value, bool raise)
 {
-	struct buf values = {0};
+	return admit_bytes(bound, 0, value, strlen(value), raise);
+}
 
-	put_u32(&values, (uint32_t)strlen(value));
-	buf_add_text(&values, value);
+static void bounds_read_a_binary_integer(void **state)
+{
+	struct sql_bound bound = {0};
 
-	bool within = sql_bounds_admit(bound, 1, (struct reader){buf_bytes(&values), buf_len(&values), false},
-	                               (struct sql_dialect){0}, raise);
-	buf_free(&values);
-	return within;
+	(void)state;
+	assert_false(admit_bytes(&bound, 1, "\0\0\x27\x10", 4, true));
+	assert_true(admit_bytes(&bound, 1, "\xff\xff\x80\x01", 4, false));
+	assert_false(admit_bytes(&bound, 1, "\0\0\x80\0", 4, false));
 }
 
 static void bounds_admit_only_what_fits_wherever_the_seen_value_does(void **state)
@@ -147,6 +200,7 @@ static void bounds_admit_only_what_fits_wherever_the_seen_value_does(void **stat
 		{"-32768", "-32767", "40000"}, {"10.000", "99.4", "99.999"},
 		{"1.2345", "9", "100"},        {"1000000000", "2147483647", "2147483648"},
 		{"0.10000", "-0.3", "0.999"},  {"1.0000000", "2", "Infinity"},
+		{"abc\\", "a\\bc", "ab\\"},
 	};
 
 	(void)state;
@@ -166,7 +220,10 @@ int main(void)
 		cmocka_unit_test(a_number_has_the_narrowest_type),
 		cmocka_unit_test(the_key_has_all_that_the_statement_has),
 		cmocka_unit_test(what_is_doubtful_is_refused),
+		cmocka_unit_test(a_parameter_that_the_planner_computes_with_is_refused),
+		cmocka_unit_test(bytes_that_a_parameter_would_hide_go_to_the_server),
 		cmocka_unit_test(positions_lead_back_to_the_text),
+		cmocka_unit_test(bounds_read_a_binary_integer),
 		cmocka_unit_test(bounds_admit_only_what_fits_wherever_the_seen_value_does),
 	};
 	int failed = cmocka_run_group_tests(tests, NULL, NULL);

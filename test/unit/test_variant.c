@@ -71,18 +71,18 @@ static void a_burst_stops_at_the_limit(void **unused)
 	assert_non_null(with_key(variant_find, 1));
 }
 
-static void one_that_is_pinned_outlasts_its_minute(void **unused)
+static void one_that_is_held_outlasts_its_minute(void **unused)
 {
-	struct variant *pinned = with_key(variant_add, 0);
+	struct variant *held = with_key(variant_add, 0);
 
 	(void)unused;
-	variant_pin(pinned);
+	variant_hold(held);
 	with_key(variant_add, 1);
 	worker.loop.now += VARIANT_IDLE;
 	with_key(variant_add, 2);
 	assert_null(with_key(variant_find, 1));
-	assert_ptr_equal(with_key(variant_find, 0), pinned);
-	variant_unpin(pinned);
+	assert_ptr_equal(with_key(variant_find, 0), held);
+	variant_drop(held);
 }
 
 int main(void)
@@ -90,7 +90,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup_teardown(a_trickle_of_one_offs_is_kept_for_a_minute, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(a_burst_stops_at_the_limit, set_up, tear_down),
-		cmocka_unit_test_setup_teardown(one_that_is_pinned_outlasts_its_minute, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(one_that_is_held_outlasts_its_minute, set_up, tear_down),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

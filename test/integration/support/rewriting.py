@@ -26,6 +26,12 @@ def rewrite_row(pooler, text):
     return next((row for row in pooler.console("SHOW REWRITES") if text in row["query"]), {})
 
 
+def prepared_texts(client):
+    """The texts that the client's server has prepared, without the guards and the query that writes them."""
+    return [text for text, in client.query("select statement from pg_catalog.pg_prepared_statement()").rows
+            if "pgtally: " not in text]
+
+
 def warm(pooler, client, sql):
     """Repeats the query until it runs in prepared form."""
     def runs_prepared():

@@ -1,13 +1,9 @@
-#include "rewrite/expiry.h"
+#include "rewrite/changes.h"
 
 #include "rewrite/rewrite.h"
+#include "rewrite/state.h"
 #include "session/session.h"
 #include "sql/effects.h"
-
-/* These bound the harm from DDL that the pooler does not see. */
-#define SHORT_LIFE USEC_PER_SEC
-#define LONG_LIFE (10 * USEC_PER_SEC)
-#define CATALOG_LIFE (60 * USEC_PER_SEC)
 
 static struct database_rewrite *database_of(const struct shard *shard)
 {
@@ -34,7 +30,7 @@ static bool settings_are_tracked(const struct shard *shard)
 	return shard->settings.pool_mode != POOL_SESSION && shard->settings.session_state != SESSION_STATE_IGNORE;
 }
 
-void expiry_on_request(struct server *server, const struct shape *shape)
+void changes_on_request(struct server *server, const struct shape *shape)
 {
 	if (!server->rewrite->counted) {
 		server->rewrite->counted = true;
@@ -46,10 +42,10 @@ void expiry_on_request(struct server *server, const struct shape *shape)
 		server->rewrite->changes_settings = true;
 }
 
-void expiry_on_complete(struct server *server, const struct owed *owed, const struct message *command_complete)
+void changes_on_complete(struct server *server, const struct owed *owed, const struct message *command_complete)
 {
 	if (owed->shape)
-		expiry_on_request(server, owed->shape);
+		changes_on_request(server, owed->shape);
 	/* The tags of queries that return or change rows end in a count. */
 	if (command_tag_count(command_complete) >= 0)
 		return;
@@ -60,12 +56,17 @@ void expiry_on_complete(struct server *server, const struct owed *owed, const st
 		server->rewrite->changes_settings = true;
 }
 
-static void retire_all(struct database_rewrite *database)
+static void advance_to_now(_Atomic usec_t *moment)
 {
-	int64_t now = clock_now(), latest = atomic_load(&database->ddl_at);
+	usec_t now = clock_now(), latest = atomic_load(moment);
 
-	while (latest < now && !atomic_compare_exchange_weak(&database->ddl_at, &latest, now))
+	while (latest < now && !atomic_compare_exchange_weak(moment, &latest, now))
 		continue;
+}
+
+void changes_note_unseen(struct server *server)
+{
+	advance_to_now(&database_of(server->shard)->unseen_at);
 }
 
 static void end_changes(struct server *server)
@@ -78,7 +79,7 @@ static void end_changes(struct server *server)
 	}
 	if (!own->in_ddl)
 		return;
-	retire_all(own->in_ddl);
+	advance_to_now(&own->in_ddl->ddl_at);
 	atomic_fetch_sub(&own->in_ddl->ddl_running, 1);
 	own->in_ddl = NULL;
 }
@@ -95,7 +96,7 @@ static bool client_has_more_to_run(const struct exchange *x)
 }
 
 /* In a pipeline, the change may be in a request that is still to be answered. */
-void expiry_on_ready(struct server *server)
+void changes_on_ready(struct server *server)
 {
 	if ((server->rewrite->in_ddl || server->rewrite->changes_settings) && server->exchange.status == 'I' &&
 	    !client_has_more_to_run(&server->exchange))
@@ -131,17 +132,17 @@ void rewrite_server_free(struct server *server)
 		return;
 	end_changes(server);
 	if (server->rewrite->counted && atomic_fetch_sub(&database->servers, 1) == 1)
-		retire_all(database);
+		advance_to_now(&database->ddl_at);
 	free(server->rewrite);
 }
 
-void expiry_on_unlink(struct server *server)
+void changes_on_unlink(struct server *server)
 {
 	if (server->rewrite->settings_at && server->needs_reset)
 		server->rewrite->settings_at = clock_now();
 }
 
-bool expiry_context(const struct client *client, uint64_t *context)
+bool changes_context(const struct client *client, uint64_t *context)
 {
 	const struct server_rewrite *server = client->server->rewrite;
 
@@ -151,71 +152,33 @@ bool expiry_context(const struct client *client, uint64_t *context)
 	       !server->changes_settings;
 }
 
-int64_t expiry_session(const struct server *server)
+int64_t changes_session(const struct server *server)
 {
 	if (server->rewrite->settings_at)
 		return server->rewrite->settings_at;
 	return session_has_temp_objects(server) ? -(int64_t)server->id : 0;
 }
 
-usec_t expiry_last_ddl(const struct client *client)
+usec_t changes_last_ddl(const struct client *client)
 {
 	return atomic_load(&database_of(client->shard)->ddl_at);
 }
 
-static bool in_transaction(const struct client *client)
+usec_t changes_last(const struct client *client)
 {
-	return client->server->exchange.status != 'I';
+	usec_t seen = changes_last_ddl(client), unseen = atomic_load(&database_of(client->shard)->unseen_at);
+
+	return seen > unseen ? seen : unseen;
 }
 
-/* A statement that waits for the DDL's lock would go on with the old types, or fail where it cannot be retried. */
-bool expiry_suspends(const struct client *client, const struct variant *variant)
+uint64_t changes_schema_id(const struct client *client)
 {
-	const struct server_rewrite *server = client->server->rewrite;
+	return (uint64_t)changes_last(client);
+}
 
+bool changes_under_way(const struct client *client)
+{
 	/* The parse context does not show a role that was set in this transaction, but "$user" in search_path does. */
-	if (variant->inferred && settings_are_tracked(client->shard) && session_role_in_doubt(client->server))
-		return true;
-	return server->in_ddl ||
-	       ((variant->inferred || in_transaction(client)) && atomic_load(&database_of(client->shard)->ddl_running));
-}
-
-static usec_t later(usec_t a, usec_t b)
-{
-	return a > b ? a : b;
-}
-
-usec_t expiry_since(const struct client *client, const struct variant *variant)
-{
-	usec_t since = worker_now() - (variant->inferred || in_transaction(client) ? SHORT_LIFE : LONG_LIFE);
-
-	/* Adding a column is common, and would abort this transaction. Once used in it, the tables are locked. */
-	if (in_transaction(client) && variant->state->plan->has_star)
-		since = later(since, client->xact_start);
-	since = later(since, later(expiry_last_ddl(client), client->server->rewrite->settings_at) + 1);
-	return later(since, variant->stale);
-}
-
-bool expiry_outlived(usec_t parsed)
-{
-	return parsed < worker_now() - LONG_LIFE;
-}
-
-bool expiry_wants_catalog(const struct client *client, const struct variant *variant)
-{
-	return variant->proved <= expiry_last_ddl(client) || worker_now() - variant->examined > CATALOG_LIFE;
-}
-
-enum proof_age expiry_of_proof(const struct client *client, const struct variant *variant)
-{
-	const struct rewrite_shape *state = variant->state;
-	usec_t age = worker_now() - variant->proved;
-
-	if (variant->proved <= expiry_last_ddl(client))
-		return PROOF_VOID;
-	/* Each new Parse infers types afresh, and only a value that is stored can be misread under one of them. */
-	if (variant->inferred && rewrite_shape_writes(state) && state->shape->class.kind != SQL_KIND_DELETE &&
-	    age >= SHORT_LIFE)
-		return age < 2 * SHORT_LIFE ? PROOF_DUE : PROOF_VOID;
-	return worker_now() - variant->examined > CATALOG_LIFE ? PROOF_DUE : PROOF_FRESH;
+	return atomic_load(&database_of(client->shard)->ddl_running) ||
+	       (settings_are_tracked(client->shard) && session_role_in_doubt(client->server));
 }
