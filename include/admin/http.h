@@ -14,7 +14,8 @@ void http_stop(void);
 /* http_listener.c: sockets, TLS and the limits on connections. */
 
 /* `closed` is told of each connection that libevent is about to free. */
-bool http_listen(struct event_base *base, struct evhttp *http, void (*closed)(struct evhttp_connection *connection), struct error *error);
+bool http_listen(struct event_base *base, struct evhttp *http, void (*closed)(struct evhttp_connection *connection),
+                 struct error *error);
 /* Counts a request as a sign of life. False if the connection must not be served. */
 bool http_connection_used(struct evhttp_connection *connection);
 /* Call after evhttp_free. */

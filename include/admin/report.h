@@ -26,8 +26,8 @@ struct row_source {
 
 struct report {
 	struct buf columns, cells, strings;
-	uint32_t declared;    /* how many columns a stored row has; report_keep_columns may show others */
-	uint32_t names_bytes; /* at the start of `strings` */
+	uint32_t declared;               /* how many columns a stored row has; report_keep_columns may show others */
+	uint32_t names_bytes;            /* at the start of `strings` */
 	const struct row_source *source; /* NULL where the cells are stored */
 	struct buf items;
 	usec_t now; /* for the source's use */

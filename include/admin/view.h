@@ -86,7 +86,8 @@ VIEWS(VIEW_AS_PROTOTYPE)
 const struct view *view_find(const char *name);
 /* Set `config`, `admin`, `selection` and `error` first. Calls `built` once, perhaps before returning. The caller frees
  * the report, whatever the outcome. */
-void view_build(const struct view *view, struct showing *showing, void (*built)(struct showing *showing, bool succeeded));
+void view_build(const struct view *view, struct showing *showing,
+                void (*built)(struct showing *showing, bool succeeded));
 /* For VIEW_FILLS_LATER. If it has not succeeded, showing->error says why. */
 void view_filled(struct showing *showing, bool succeeded);
 /* Replaces the rows of a VIEW_SUMS report with their sums. */

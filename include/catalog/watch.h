@@ -29,7 +29,7 @@ static inline bool catalog_is_needed(const struct client *client)
 bool catalog_consult(struct client *client, struct request *request);
 /* The same with no server and no check: what the snapshot says, and CATALOG_UNVERIFIED if that may not be so. */
 uint32_t catalog_peek(const struct client *client, const struct request *request);
-/* The same from what is remembered of a shape, which is CATALOG_UNVERIFIED if nothing is. */
+/* The same from what is remembered of a shape, which is CATALOG_UNVERIFIED if nothing is or a check is due. */
 uint32_t catalog_recall(const struct client *client, struct shape *shape);
 /* Tells the effects of the code that the request runs, as catalog_reach does. */
 void catalog_visit(const struct client *client, const struct request *request, const struct sql_visitor *visitor);

@@ -24,7 +24,13 @@ struct hba_name {
 	const struct hba_regex *regex;
 };
 
-enum hba_address { HBA_ADDRESS_ALL, HBA_ADDRESS_NETWORK, HBA_ADDRESS_SAME_HOST, HBA_ADDRESS_SAME_NET, HBA_ADDRESS_NAME };
+enum hba_address {
+	HBA_ADDRESS_ALL,
+	HBA_ADDRESS_NETWORK,
+	HBA_ADDRESS_SAME_HOST,
+	HBA_ADDRESS_SAME_NET,
+	HBA_ADDRESS_NAME
+};
 
 struct hba_entry {
 	struct hba_entry *next;

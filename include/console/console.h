@@ -1,6 +1,6 @@
-/* console.h: speaks the protocol with the clients of the database "pgbouncer", and carries their commands to the control
- * thread and the answers back. A long answer comes in parts, each of which is asked for when the client has room.
- * Ownership: a request belongs to the control thread from the handler's call until console_reply. */
+/* console.h: speaks the protocol with the clients of the database "pgbouncer", and carries their commands to the
+ * control thread and the answers back. A long answer comes in parts, each of which is asked for when the client has
+ * room. Ownership: a request belongs to the control thread from the handler's call until console_reply. */
 #pragma once
 
 #include "base/buf.h"

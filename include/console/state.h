@@ -18,10 +18,10 @@ struct console_session {
 	size_t bytes;                    /* that those take */
 	struct console_request *running; /* with the control thread, or waiting for the client to read */
 	struct console_object *portal;   /* which owns `running`, or NULL */
-	bool executing; /* `running` is more than a Describe */
+	bool executing;                  /* `running` is more than a Describe */
 	bool in_transaction;
 	bool skipping; /* a message has failed, so all are ignored up to the next Sync */
-	bool stalled; /* `running` waits for the client to read */
+	bool stalled;  /* `running` waits for the client to read */
 	bool canceled;
 };
 

@@ -31,6 +31,9 @@ static inline void client_consume(struct client *client, size_t n)
 	counter_add(&client->shard->traffic.received, n);
 }
 
+/* Puts messages back in front of the input, to be looked at again later in this pass. */
+void client_unconsume(struct client *client, const uint8_t *bytes, size_t len);
+
 /* Streams the message at the front of the input, from byte `skip` on, to the server. Pointers into the input end
  * here. */
 void request_pass(struct client *client, const struct message *message, size_t skip);

@@ -43,7 +43,7 @@ struct server {
 	uint64_t streamed;        /* bytes of rows in the present reply */
 	uint64_t unnamed_changes; /* how many Queries and errands have replaced its unnamed statement */
 	uint32_t ahead_until;     /* see send_ahead: 1 + the exchange's batch that it was used in, or 0 */
-	usec_t taken_at; /* when its latest client got it */
+	usec_t taken_at;          /* when its latest client got it */
 	usec_t shared_at;         /* when it last became SERVER_SHARED */
 	struct pooled pooled;
 

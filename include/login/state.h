@@ -46,7 +46,7 @@ struct login {
 	const struct config *config;         /* held */
 	const struct config_database *entry; /* NULL for the console and for an unknown database */
 	const struct hba_rule *rule;         /* NULL unless auth_type is hba */
-	struct hba_host host; /* what the rules have asked about the client's address */
+	struct hba_host host;                /* what the rules have asked about the client's address */
 	enum auth_type method;
 	uint8_t *packet;
 	size_t packet_size;

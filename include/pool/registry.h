@@ -113,6 +113,9 @@ bool count_reserve(_Atomic int *count, int limit);
 /* These visit with the registry locked, so be brief and call nothing above. A database's visitor may walk `pools`. */
 void registry_each_database(void (*visit)(struct database *database, void *arg), void *arg);
 void registry_each_user(void (*visit)(struct user *user, void *arg), void *arg);
+/* For what else such a visitor reads. */
+void registry_lock(void);
+void registry_unlock(void);
 
 /* Control thread: frees what has been unused for long enough, or with `all`, everything. */
 void registry_sweep(const struct config *config, bool all);

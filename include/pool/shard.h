@@ -81,7 +81,7 @@ struct shard {
 	struct task reminder; /* for loop_defer_later: schedules a dispatch */
 	struct traffic traffic;
 	struct coarse_histogram waits; /* of clients for a server, in microseconds */
-	counter_t failed_waits; /* those that ended without one */
+	counter_t failed_waits;        /* those that ended without one */
 	struct cancel_counts cancel;
 	struct shape *shapes; /* held, or NULL: the root of its statements' shapes; see shard_shapes */
 

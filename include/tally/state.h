@@ -39,7 +39,7 @@ struct server_tally {
 	} suspended;
 	struct subxacts subxacts;
 	bool wait_deferred; /* the client's time in the queue is yet to be charged to a statement after its BEGIN */
-	bool selected; /* the latest statement to complete since the last ReadyForQuery was a SELECT */
+	bool selected;      /* the latest statement to complete since the last ReadyForQuery was a SELECT */
 	bool has_repeats;
 	/* The SELECTs that the open transaction has lately run, by hash. Valid if `has_repeats`. */
 	struct repeat {
@@ -61,10 +61,10 @@ struct ended {
 	uint64_t time_before;  /* in earlier fetches of its portal */
 	usec_t waited;
 	usec_t batched_at; /* when it was sent, if that was in a batch of clients; otherwise 0 */
-	bool tracked;   /* track_queries is on */
+	bool tracked;      /* track_queries is on */
 	bool failed;
-	bool small;     /* it succeeded, with a short reply */
-	bool is_call;   /* false for a further fetch of a portal that was counted already */
+	bool small;   /* it succeeded, with a short reply */
+	bool is_call; /* false for a further fetch of a portal that was counted already */
 };
 
 /* Statements whose ends arrived from one server in one read. */

@@ -265,7 +265,8 @@ static bool read_without_effect(struct sql_lexer *lexer, struct driver_answer *a
 		struct sql_lexer rest = *lexer;
 
 		answer->tag = statements[i].tag;
-		if (sql_take(&rest, statements[i].first) && (!statements[i].second || sql_take(&rest, statements[i].second)))
+		if (sql_take(&rest, statements[i].first) &&
+		    (!statements[i].second || sql_take(&rest, statements[i].second)))
 			return true;
 	}
 	return false;

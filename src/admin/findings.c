@@ -78,8 +78,9 @@ static void find_failing(struct report *report, const struct query_row *row, str
 	              counts->error_applications.len ? ", and most of its errors go to the application " : "",
 	              counts->error_applications.len ? largest_name(&counts->error_applications) : "");
 	if (trend_recent_sum(&row->trend, now.wall).unsent_calls * 2 > run.failed)
-		report_text(report, "Most never reached a server. Read SHOW BLOCKERS for a full pool, and the log for a "
-		                    "refusal.");
+		report_text(report,
+		            "Most never reached a server. Read SHOW BLOCKERS for a full pool, and the log for a "
+		            "refusal.");
 	else
 		report_text(report, "The server's log has the messages. Look at the latest release or migration.");
 }
@@ -101,11 +102,12 @@ static void find_new_and_heavy(struct report *report, const struct query_row *ro
 	if (own * 100 < HEAVY_PERCENT || own * 2 < others)
 		return;
 	finding_begin(report, FINDING_new_heavy, &row->label, time);
-	report_printf(report,
-	              "It first ran %s ago, and its %s calls have taken %s. That keeps %.1f servers busy, beside %.1f for "
-	              "the rest of its pool.",
-	              short_duration((uint64_t)age).text, short_count(row->counts.calls).text, short_duration(time).text,
-	              own, others);
+	report_printf(
+		report,
+		"It first ran %s ago, and its %s calls have taken %s. That keeps %.1f servers busy, beside %.1f for "
+		"the rest of its pool.",
+		short_duration((uint64_t)age).text, short_count(row->counts.calls).text, short_duration(time).text, own,
+		others);
 	report_printf(report,
 	              "Read SHOW PLAN " FINGERPRINT_FORMAT " for a missing index. A rule with max_active contains it "
 	              "meanwhile.",
@@ -119,7 +121,8 @@ static void find_in_transactions(struct report *report, const struct query_row *
 	if (now.wall - row->last_repeated < RECENT_SPAN) {
 		finding_begin(report, FINDING_n_plus_one, &row->label, counts->total_time);
 		report_printf(report,
-		              "%" PRIu64 " transaction(s) ran it %d times or more, and held a server for a round trip each "
+		              "%" PRIu64
+		              " transaction(s) ran it %d times or more, and held a server for a round trip each "
 		              "time.",
 		              counts->repeated_in_xact, REPEATS_WORTH_NOTING);
 		report_text(report, "Fetch the rows with one query: a join, = ANY($1), or the ORM's eager loading.");
@@ -127,10 +130,12 @@ static void find_in_transactions(struct report *report, const struct query_row *
 	if (now.wall - row->last_overflowed < RECENT_SPAN) {
 		finding_begin(report, FINDING_subxact_overflow, &row->label, counts->subxact_overflows);
 		report_printf(report,
-		              "It took %" PRIu64 " transaction(s) past 64 subtransactions, which slows every session of the "
+		              "It took %" PRIu64
+		              " transaction(s) past 64 subtransactions, which slows every session of the "
 		              "server while such a transaction is open.",
 		              counts->subxact_overflows);
-		report_text(report, "Use fewer savepoints, or commit more often. SHOW ACTIVITY has each client's subxacts.");
+		report_text(report,
+		            "Use fewer savepoints, or commit more often. SHOW ACTIVITY has each client's subxacts.");
 	}
 }
 
@@ -167,7 +172,8 @@ static void find_rewrite_gain(struct report *report, const struct report *rewrit
 	                            strtoull(finding_text_at(rewrites, row, "fingerprint"), NULL, 16),
 	                            finding_text_at(rewrites, row, "query")};
 	finding_begin(report, FINDING_rewrite_gain, &about, (uint64_t)gain);
-	report_printf(report, "Running it as a prepared statement would have saved about %s of the server's time so far.",
+	report_printf(report,
+	              "Running it as a prepared statement would have saved about %s of the server's time so far.",
 	              short_duration((uint64_t)gain).text);
 	report_text(report, "Turn auto_prepare on for this pool, or have the application prepare it. SHOW REWRITES has "
 	                    "the figures.");
@@ -178,7 +184,8 @@ static void find_in_rewrites(struct showing *showing)
 	struct showing rewrites = {.config = showing->config};
 
 	show_rewrites(&rewrites);
-	for (size_t row = 0; row < report_rows(&rewrites.report) && report_find(&rewrites.report, "gain_time") >= 0; row++)
+	for (size_t row = 0; row < report_rows(&rewrites.report) && report_find(&rewrites.report, "gain_time") >= 0;
+	     row++)
 		find_rewrite_gain(&showing->report, &rewrites.report, row);
 	showing->report.cells.failed |= report_failed(&rewrites.report);
 	report_free(&rewrites.report);

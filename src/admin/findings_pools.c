@@ -40,14 +40,15 @@ static int by_name(const void *left, const void *right)
 
 static struct pool_state *find_pool(const struct pool_states *states, const char *database, const char *user)
 {
-	return bsearch(&(struct pool_state){.label = {.database = database, .user = user}}, states->pools, states->count,
-	               sizeof *states->pools, by_name);
+	return bsearch(&(struct pool_state){.label = {.database = database, .user = user}}, states->pools,
+	               states->count, sizeof *states->pools, by_name);
 }
 
 static struct pool_state read_pool(const struct report *pools, size_t row)
 {
 	struct pool_state pool = {
-		.label = {.database = finding_text_at(pools, row, "database"), .user = finding_text_at(pools, row, "user")},
+		.label = {.database = finding_text_at(pools, row, "database"),
+	                  .user = finding_text_at(pools, row, "user")},
 		.waiting = number_at(pools, row, "cl_waiting"),
 		.longest_wait = number_at(pools, row, "maxwait") * USEC_PER_SEC + number_at(pools, row, "maxwait_us"),
 		.busy = number_at(pools, row, "sv_active"),
@@ -81,7 +82,8 @@ static void report_idle_holder(struct report *report, const struct report *clien
 
 	finding_begin(report, FINDING_idle_holder, &about, idle);
 	report_printf(report,
-	              "Client %" PRId64 " (%s%s%s:%" PRId64 ", server_pid %" PRId64 ") has been %s for %s%s%s, and holds a "
+	              "Client %" PRId64 " (%s%s%s:%" PRId64 ", server_pid %" PRId64
+	              ") has been %s for %s%s%s, and holds a "
 	              "server while %" PRId64 " client(s) wait.",
 	              id, application, *application ? " at " : "", finding_text_at(clients, row, "addr"),
 	              number_at(clients, row, "port"), number_at(clients, row, "server_pid"), state,
@@ -92,7 +94,8 @@ static void report_idle_holder(struct report *report, const struct report *clien
 	                                         : "idle_transaction_timeout would do so by itself.");
 }
 
-static void read_client(struct report *report, const struct pool_states *states, const struct report *clients, size_t row)
+static void read_client(struct report *report, const struct pool_states *states, const struct report *clients,
+                        size_t row)
 {
 	struct pool_state *pool =
 		find_pool(states, finding_text_at(clients, row, "database"), finding_text_at(clients, row, "user"));
@@ -114,9 +117,10 @@ static void find_no_server(struct report *report, const struct pool_state *pool)
 	finding_begin(report, FINDING_no_server, &pool->label, (uint64_t)pool->waiting);
 	report_printf(report, "%" PRId64 " client(s) have waited for up to %s, and the pool has no server connection.",
 	              pool->waiting, short_duration((uint64_t)pool->longest_wait).text);
-	report_text(report, pool->paused ? "The pool is paused: RESUME lets them go on."
-	                                 : "The log says why server logins fail. If none does, other pools hold all the "
-	                                   "connections that a limit allows.");
+	report_text(report, pool->paused
+	                            ? "The pool is paused: RESUME lets them go on."
+	                            : "The log says why server logins fail. If none does, other pools hold all the "
+	                              "connections that a limit allows.");
 }
 
 static void find_too_small(struct showing *showing, const struct pool_state *pool)
@@ -138,11 +142,13 @@ static void find_too_small(struct showing *showing, const struct pool_state *poo
 		buf_printf(&finding, " In the last minutes its statements spent %s queued and %s running.",
 		           short_duration(recent->wait_time).text, short_duration(recent->total_time).text);
 	else
-		buf_printf(&finding, " The first has waited for %s.", short_duration((uint64_t)pool->longest_wait).text);
+		buf_printf(&finding, " The first has waited for %s.",
+		           short_duration((uint64_t)pool->longest_wait).text);
 	finding_begin(&showing->report, FINDING_pool_too_small, &pool->label, recent->wait_time);
 	report_built_text(&showing->report, &finding);
-	report_text(&showing->report, "Raise pool_size if the server has CPU to spare. If not, SHOW TOP_RECENT and SHOW "
-	                              "BLOCKERS say what keeps the servers busy.");
+	report_text(&showing->report,
+	            "Raise pool_size if the server has CPU to spare. If not, SHOW TOP_RECENT and SHOW "
+	            "BLOCKERS say what keeps the servers busy.");
 }
 
 void find_in_pools(struct showing *showing, const struct query_grouping *by_pool)

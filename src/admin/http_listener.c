@@ -172,7 +172,8 @@ static bool open_listener(struct event_base *base, const struct settings *settin
 	return listener != NULL;
 }
 
-bool http_listen(struct event_base *base, struct evhttp *http, void (*closed)(struct evhttp_connection *connection), struct error *error)
+bool http_listen(struct event_base *base, struct evhttp *http, void (*closed)(struct evhttp_connection *connection),
+                 struct error *error)
 {
 	const struct settings *settings = &proxy_config()->settings;
 

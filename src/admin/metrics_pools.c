@@ -1,4 +1,4 @@
-/* pgtally_statement_* and pgtally_pool_*. Every pool has the three counters that alerts need. Only the metrics_max_pools
+/* pgtally_statement_* and pgtally_pool_*. Every pool has the four figures that alerts need. Only the metrics_max_pools
  * busiest have the rest; what the others add between two scrapes goes to series labelled "*", which therefore never
  * fall when pools change places. */
 #include <stdlib.h>
@@ -13,12 +13,13 @@
 
 #define STATEMENT "pgtally_statement_"
 #define POOL_WAIT "pgtally_pool_wait_seconds"
+#define POOL_PINNED "pgtally_pool_pinned_servers"
 #define POOL_FAILED_WAITS "pgtally_pool_failed_waits_total"
 
 struct pool_figures {
 	struct query_series statements;
 	struct coarse_histogram waits;
-	uint64_t failed_waits;
+	uint64_t failed_waits, pinned;
 };
 
 /* Kept from one scrape to the next. */
@@ -26,9 +27,9 @@ struct pool_series {
 	UT_hash_handle hh;
 	struct pool_figures now, before; /* only `now` has labels */
 	uint64_t load;
-	bool is_open;   /* it is in the registry */
-	bool has_rows;  /* in the query table */
-	char names[];   /* of the database and the user, which are the key */
+	bool is_open;  /* it is in the registry */
+	bool has_rows; /* in the query table */
+	char names[];  /* of the database and the user, which are the key */
 };
 
 struct scrape {
@@ -83,6 +84,8 @@ static void read_waits(struct database *database, void *scrape)
 		const struct pool *pool = container_of(node, struct pool, in_database);
 		struct pool_series *series = series_for(scrape, database->name, pool->user->name);
 
+		if (series)
+			series->now.pinned += (uint64_t)pool->pinned;
 		for (unsigned i = 0; series && i < proxy_worker_count(); i++) {
 			coarse_histogram_merge(&series->now.waits, &pool->shards[i].waits);
 			series->now.failed_waits += counter_get(&pool->shards[i].failed_waits);
@@ -172,6 +175,10 @@ static void write_for_every_pool(struct buf *out, const struct query_series *con
 	expose_family(out, POOL_FAILED_WAITS, "counter", "Times that a client left the queue without getting a server");
 	for (size_t i = 0; i < count; i++)
 		expose_sample(out, POOL_FAILED_WAITS, &series[i]->labels, pool_of(series[i])->now.failed_waits);
+	expose_family(out, POOL_PINNED, "gauge",
+	              "Servers that a client keeps between transactions for its session state");
+	for (size_t i = 0; i < count; i++)
+		expose_sample(out, POOL_PINNED, &series[i]->labels, pool_of(series[i])->now.pinned);
 }
 
 static void write_details(struct buf *out, const struct query_series *const *series, size_t count)

@@ -1,10 +1,10 @@
 /* SHOW ACTIVITY and SHOW BLOCKERS. The rows are made on the clients' workers. */
 #include "admin/connections.h"
 #include "admin/view.h"
+#include "link/input.h"
 #include "pool/workers.h"
 #include "session/session.h"
 #include "tally/activity.h"
-#include "link/input.h"
 
 static const char *activity_state(const struct client *client)
 {

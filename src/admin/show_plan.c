@@ -23,8 +23,8 @@ static void on_explained(const struct explanation *explanation, void *arg)
 	}
 	report_free(&showing->report);
 	showing->report = plan;
-	view_filled(showing, !explanation->failure ||
-	                             error_set(showing->error, "this query cannot be explained: %s", explanation->failure));
+	view_filled(showing, !explanation->failure || error_set(showing->error, "this query cannot be explained: %s",
+	                                                        explanation->failure));
 }
 
 static bool choose_pool(struct showing *showing)
@@ -45,7 +45,8 @@ static bool choose_pool(struct showing *showing)
 void show_plan(struct showing *showing)
 {
 	if (choose_pool(showing))
-		tally_explain(&((const struct query_row *)report_items(&showing->report)[0])->label, on_explained, showing);
+		tally_explain(&((const struct query_row *)report_items(&showing->report)[0])->label, on_explained,
+		              showing);
 	else
 		view_filled(showing, false);
 }

@@ -90,9 +90,9 @@ static void add_pool(struct showing *showing, const struct pool_count *count, co
 	report_text(report, user);
 	REPORT_NUMBERS(report, count->active, count->waiting, count->cancels.active_requests,
 	               count->cancels.waiting_requests, count->servers[SHOWN_ACTIVE], count->cancels.forwarding,
-	               count->servers[SHOWN_BEING_CANCELED], count->servers[SHOWN_IDLE],
-	               count->servers[SHOWN_USED], count->servers[SHOWN_TESTED], count->servers[SHOWN_LOGIN],
-	               count->longest_wait / USEC_PER_SEC, count->longest_wait % USEC_PER_SEC);
+	               count->servers[SHOWN_BEING_CANCELED], count->servers[SHOWN_IDLE], count->servers[SHOWN_USED],
+	               count->servers[SHOWN_TESTED], count->servers[SHOWN_LOGIN], count->longest_wait / USEC_PER_SEC,
+	               count->longest_wait % USEC_PER_SEC);
 	report_text(report, pool_mode_name(is_console ? POOL_STATEMENT : settings.pool_mode));
 	report_text(report, entry && entry->host_count > 1 ? load_balance_name(entry->load_balance_hosts) : NULL);
 }

@@ -189,8 +189,8 @@ static void add_short_query(struct report *report, const char *query)
 	if (!query[bytes_within(query, TOP_QUERY_WIDTH)])
 		report_text(report, query);
 	else
-		report_printf(report, "%.*s%s", (int)bytes_within(query, TOP_QUERY_WIDTH - (int)strlen(ellipsis)), query,
-		              ellipsis);
+		report_printf(report, "%.*s%s", (int)bytes_within(query, TOP_QUERY_WIDTH - (int)strlen(ellipsis)),
+		              query, ellipsis);
 }
 
 /* `columns` are those of the calls, the errors, and the total, mean and 95th percentile of the time. */

@@ -112,12 +112,9 @@ static void add_client(struct client *client, void *arg)
 static void add_server(struct server *server, void *arg)
 {
 	static const char *const state_names[][2] = {
-		[SHOWN_ACTIVE] = {"active", "sv_active"},
-		[SHOWN_BEING_CANCELED] = {"being_canceled", "sv_active"},
-		[SHOWN_IDLE] = {"idle", "sv_idle"},
-		[SHOWN_USED] = {"used", "sv_used"},
-		[SHOWN_TESTED] = {"tested", "sv_tested"},
-		[SHOWN_LOGIN] = {"new", "sv_login"},
+		[SHOWN_ACTIVE] = {"active", "sv_active"}, [SHOWN_BEING_CANCELED] = {"being_canceled", "sv_active"},
+		[SHOWN_IDLE] = {"idle", "sv_idle"},       [SHOWN_USED] = {"used", "sv_used"},
+		[SHOWN_TESTED] = {"tested", "sv_tested"}, [SHOWN_LOGIN] = {"new", "sv_login"},
 	};
 	const struct listing *listing = arg;
 	enum shown_state state = server_shown_state(server);
@@ -228,7 +225,8 @@ void show_applications(struct showing *showing)
 		names = first && columns_alike(&clients, first - 1, first) >= NAME ? names + 1 : 1;
 
 		bool named = names <= APPLICATIONS_MAX;
-		for (end = first; end < report_rows(&clients) && columns_alike(&clients, first, end) >= NAME + (size_t)named;)
+		for (end = first;
+		     end < report_rows(&clients) && columns_alike(&clients, first, end) >= NAME + (size_t)named;)
 			end++;
 		for (size_t column = 0; column < NAME + (size_t)named; column++)
 			report_copy(report, &clients, report_cell(&clients, first, column));

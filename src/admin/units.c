@@ -31,7 +31,8 @@ struct short_number short_count(uint64_t count)
 
 struct short_number short_duration(uint64_t usec)
 {
-	static const struct unit units[] = {{" us", 1000}, {" ms", 1000}, {" s", 60}, {" min", 60}, {" h", 24}, {" d", 0}};
+	static const struct unit units[] = {{" us", 1000}, {" ms", 1000}, {" s", 60},
+	                                    {" min", 60},  {" h", 24},    {" d", 0}};
 
 	return shorten(usec, units);
 }

@@ -64,7 +64,8 @@ void view_filled(struct showing *showing, bool succeeded)
 	showing->built(showing, succeeded && apply_selection(showing));
 }
 
-void view_build(const struct view *view, struct showing *showing, void (*built)(struct showing *showing, bool succeeded))
+void view_build(const struct view *view, struct showing *showing,
+                void (*built)(struct showing *showing, bool succeeded))
 {
 	showing->view = view;
 	showing->built = built;

@@ -73,8 +73,8 @@ static bool may_hold(const struct client *client)
 	const struct shard *shard = client->shard;
 
 	return shard->settings.defer_begin > 0 && shard->settings.pool_mode == POOL_TRANSACTION && !client->server &&
-	       shard->settings.auto_prepare == AUTO_PREPARE_OFF && !client->replication && !shard_paused(shard) &&
-	       proxy_state.shutdown == PROXY_RUNNING && shard->pool->working > 0 && !shard->pool->failures;
+	       !client->replication && !shard_paused(shard) && proxy_state.shutdown == PROXY_RUNNING &&
+	       shard->pool->working > 0 && !shard->pool->failures;
 }
 
 /* A driver that runs a named BEGIN for the first time may go on to prepare the next statement in a call that blocks all

@@ -131,7 +131,8 @@ uint32_t catalog_peek(const struct client *client, const struct request *request
 
 uint32_t catalog_recall(const struct client *client, struct shape *shape)
 {
-	if (shape->reach.version != client->database->catalog->version)
+	if (shape->reach.version != client->database->catalog->version ||
+	    (shape->reach.flags & CATALOG_CONSULTED && worker_now() >= client->database->catalog->due_at))
 		return CATALOG_UNVERIFIED;
 	return with_verdict(client, &(struct request){.shape = shape}, shape->reach.flags);
 }
@@ -164,7 +165,6 @@ static __attribute__((noinline)) bool consult_with_care(struct client *client, s
 {
 	struct database_catalog *shared = client->database->catalog;
 	struct server_catalog *state = client->server->catalog;
-	bool runs = request->message.type != 'P' && client->link != LINK_BATCHED;
 	bool fresh = client->query_start && shared->checked_at >= client->query_start;
 
 	if (!fresh && checks_first(client, request)) {
@@ -174,7 +174,7 @@ static __attribute__((noinline)) bool consult_with_care(struct client *client, s
 	if ((state->defines && request->reach & CATALOG_CONSULTED) ||
 	    (!fresh && (is_unfit(shared, request, request->reach) || worker_now() >= shared->expires_at)))
 		request->reach |= CATALOG_UNVERIFIED;
-	if (!runs)
+	if (client->link == LINK_BATCHED)
 		return true;
 	if (request->reach & CATALOG_UNVERIFIED || lacks_a_name(request, request->reach) || claims_check(shared))
 		add_doubt(client, request);

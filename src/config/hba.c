@@ -32,7 +32,8 @@ static enum hba_truth column_matches(const struct hba_name *item, const char *na
 	enum hba_truth truth = HBA_NO;
 
 	for (; item && truth != HBA_YES; item = item->next) {
-		enum hba_truth own = name ? name_matches(item, name, user) : truth_of(item->kind == HBA_NAME_REPLICATION);
+		enum hba_truth own =
+			name ? name_matches(item, name, user) : truth_of(item->kind == HBA_NAME_REPLICATION);
 
 		truth = MAX(truth, own);
 	}
@@ -61,7 +62,8 @@ static enum hba_question open_question(const struct hba_entry *entry, const stru
 {
 	if (entry->address == HBA_ADDRESS_SAME_HOST || entry->address == HBA_ADDRESS_SAME_NET)
 		return host->interfaces == HBA_NOT_ASKED ? HBA_ASK_INTERFACES : HBA_ASK_NOTHING;
-	return entry->address == HBA_ADDRESS_NAME && host->naming == HBA_NOT_ASKED ? HBA_ASK_HOST_NAME : HBA_ASK_NOTHING;
+	return entry->address == HBA_ADDRESS_NAME && host->naming == HBA_NOT_ASKED ? HBA_ASK_HOST_NAME
+	                                                                           : HBA_ASK_NOTHING;
 }
 
 /* When a lookup fails, PostgreSQL goes on to the next rule. So does this, except past a rule that rejects. */

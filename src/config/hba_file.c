@@ -111,8 +111,8 @@ static bool read_mask(struct hba_line *line, struct network *network)
 	const struct hba_token *token = hba_take_single(line, "mask");
 
 	return token && (network_parse_mask(network, token->text) ||
-	                 error_set(line->draft->error, "invalid mask \"%.100s\": an address needs /bits or a mask after it",
-	                           token->text));
+	                 error_set(line->draft->error,
+	                           "invalid mask \"%.100s\": an address needs /bits or a mask after it", token->text));
 }
 
 static bool read_address(struct hba_line *line, struct hba_entry *entry)
@@ -131,8 +131,8 @@ static bool read_address(struct hba_line *line, struct hba_entry *entry)
 		entry->address = HBA_ADDRESS_NETWORK;
 		return strchr(token->text, '/') || read_mask(line, &entry->network);
 	} else if (strchr(token->text, '/')) {
-		return error_set(line->draft->error, "invalid address \"%.100s\": expected a network such as 10.0.0.0/8",
-		                 token->text);
+		return error_set(line->draft->error,
+		                 "invalid address \"%.100s\": expected a network such as 10.0.0.0/8", token->text);
 	} else {
 		entry->address = HBA_ADDRESS_NAME;
 		return hba_keep(line, token->text, &entry->host_name);

@@ -35,8 +35,8 @@ static int confirm_name(const char *name, const struct network *client)
 	if (network_parse_loosely(&numeric, name))
 		return EAI_NONAME;
 
-	int result = getaddrinfo(name, NULL, &(struct addrinfo){.ai_family = client->family, .ai_socktype = SOCK_STREAM},
-	                         &addresses);
+	int result = getaddrinfo(
+		name, NULL, &(struct addrinfo){.ai_family = client->family, .ai_socktype = SOCK_STREAM}, &addresses);
 	if (result)
 		return result;
 	result = EAI_NONAME;

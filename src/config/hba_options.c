@@ -25,7 +25,8 @@ static bool read_clientcert(const char *value, struct hba_rule *rule, struct err
 	else if (!strcmp(value, "no-verify") || !strcmp(value, "0"))
 		rule->certificate = HBA_CERTIFICATE_IGNORED;
 	else
-		return error_set(error, "invalid value \"%.100s\" for clientcert: expected verify-ca or verify-full", value);
+		return error_set(error, "invalid value \"%.100s\" for clientcert: expected verify-ca or verify-full",
+		                 value);
 	return true;
 }
 
@@ -100,7 +101,8 @@ bool hba_read_options(struct hba_line *line, struct hba_entry *entry)
 		if (!is_ldap || has_prefix(token->text, "client"))
 			ok = read_option(line, token->text, entry);
 		else /* a comma that no option follows is part of a value, as in a distinguished name without quotes */
-			add_ldap_text(&ldap, token[-1].field == token->field && !has_prefix(token->text, "ldap") ? ',' : ' ',
+			add_ldap_text(&ldap,
+			              token[-1].field == token->field && !has_prefix(token->text, "ldap") ? ',' : ' ',
 			              token->text);
 	}
 	ok = ok && (!is_ldap || keep_ldap_options(line, &ldap, entry));

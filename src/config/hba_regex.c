@@ -83,7 +83,8 @@ static int consider_match(pcre2_callout_block *match, void *arg)
 	for (int i = 0; choice->found && i < REGEX_POSITIONS; i++) {
 		if (positions[i] == choice->best[i])
 			continue;
-		better = choice->prefers[i] && (positions[i] > choice->best[i]) == (choice->prefers[i] == PREFERS_LONGER);
+		better = choice->prefers[i] &&
+		         (positions[i] > choice->best[i]) == (choice->prefers[i] == PREFERS_LONGER);
 		if (i < choice->unsettled && (better || !choice->prefers[i]))
 			choice->unsettled = better ? REGEX_POSITIONS : i;
 		break;

@@ -110,7 +110,11 @@ static long read_escape(struct regex_reader *reader, struct byte_set *set)
 	if (strchr(letters, letter))
 		return meanings[strchr(letters, letter) - letters];
 	if (strchr("dswDSW", letter)) {
-		add_class(set, strchr("dD", letter) ? isdigit : strchr("sS", letter) ? isspace : is_word, isupper(letter));
+		add_class(set,
+		          strchr("dD", letter)   ? isdigit
+		          : strchr("sS", letter) ? isspace
+		                                 : is_word,
+		          isupper(letter));
 		return A_CLASS;
 	}
 	if (letter == 'c' && *reader->at)
@@ -128,10 +132,10 @@ static void read_named_class(struct regex_reader *reader, struct byte_set *set)
 	static const struct {
 		const char *name;
 		int (*belongs)(int);
-	} classes[] = {{"alnum:]", isalnum}, {"alpha:]", isalpha},    {"ascii:]", isascii}, {"blank:]", isblank},
-	               {"cntrl:]", is_control}, {"digit:]", isdigit}, {"graph:]", isgraph}, {"lower:]", islower},
-	               {"print:]", isprint}, {"punct:]", ispunct},    {"space:]", isspace}, {"upper:]", isupper},
-	               {"word:]", is_word},  {"xdigit:]", isxdigit}};
+	} classes[] = {{"alnum:]", isalnum},    {"alpha:]", isalpha},  {"ascii:]", isascii}, {"blank:]", isblank},
+	               {"cntrl:]", is_control}, {"digit:]", isdigit},  {"graph:]", isgraph}, {"lower:]", islower},
+	               {"print:]", isprint},    {"punct:]", ispunct},  {"space:]", isspace}, {"upper:]", isupper},
+	               {"word:]", is_word},     {"xdigit:]", isxdigit}};
 
 	for (size_t i = 0; i < lengthof(classes); i++) {
 		if (regex_take(reader, classes[i].name)) {

@@ -6,9 +6,9 @@
 
 #include "auth/secret.h"
 #include "link/server.h"
+#include "link/server_host.h"
 #include "net/tls.h"
 #include "wire/build.h"
-#include "link/server_host.h"
 
 #include <event2/event.h>
 

@@ -2,6 +2,19 @@
 
 #include "wire/build.h"
 
+void client_unconsume(struct client *client, const uint8_t *bytes, size_t len)
+{
+	struct buf *in = &client->conn.in, both = {0};
+
+	buf_add(&both, bytes, len);
+	buf_add(&both, buf_bytes(in), buf_len(in));
+	buf_free(in);
+	*in = both;
+	client->front = (struct front_message){0};
+	client_output(client)->failed |= both.failed;
+	conn_schedule(&client->conn);
+}
+
 void request_pass(struct client *client, const struct message *message, size_t skip)
 {
 	client_consume(client, message->present);

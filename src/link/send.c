@@ -238,7 +238,10 @@ void request_refuse_with(struct client *client, const struct request *request, s
 	struct refusal *refusal = calloc(1, sizeof *refusal);
 	bool stands_alone = request_stands_alone(request);
 
-	const char *sqlstate = error->failed ? NULL : error_field((struct reader){buf_bytes(error) + MESSAGE_HEADER, buf_len(error) - MESSAGE_HEADER, false}, 'C');
+	const char *sqlstate = error->failed ? NULL
+	                                     : error_field((struct reader){buf_bytes(error) + MESSAGE_HEADER,
+	                                                                   buf_len(error) - MESSAGE_HEADER, false},
+	                                                   'C');
 
 	link_events->request_refused(client, request->shape, sqlstate ? sqlstate : SQLSTATE_POOLER);
 	request_drop(client, &request->message);

@@ -166,6 +166,16 @@ void pool_drop(struct pool *pool)
 		atomic_fetch_sub(&pool->holds, 1);
 }
 
+void registry_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void registry_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
 void registry_each_database(void (*visit)(struct database *database, void *arg), void *arg)
 {
 	pthread_mutex_lock(&lock);

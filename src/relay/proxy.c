@@ -205,8 +205,9 @@ bool proxy_start(struct loop *control, const struct config *config, struct error
 
 	link_events = &relay_link_events;
 	workers_set_config(config, tls_contexts_new(&config->settings, error));
-	if (!proxy_tls() || !dial_init(control, config, error) || !analyser_start(error) || !tally_init(config, error) ||
-	    !workers_start(control, &relay_pool_events, error) || !keep_configured(&kept, config, error))
+	if (!proxy_tls() || !dial_init(control, config, error) || !analyser_start(error) ||
+	    !tally_init(config, error) || !workers_start(control, &relay_pool_events, error) ||
+	    !keep_configured(&kept, config, error))
 		return false;
 	workers_run(start_features, &started);
 	if (!started)

@@ -6,9 +6,9 @@
 #include "console/console.h"
 #include "link/input.h"
 #include "link/link.h"
-#include "login/login.h"
 #include "link/send.h"
 #include "link/server_vacancy.h"
+#include "login/login.h"
 #include "pool/workers.h"
 #include "prepared/prepared.h"
 #include "relay/recognise.h"
@@ -110,6 +110,13 @@ static bool may_be_rewritten(const struct client *client, const struct request *
 	       (message->type == 'Q' || ((message->type == 'P' || message->type == 'B') && !*request->name));
 }
 
+/* The first statement of a transaction is offered for rewriting before its BEGIN is sent, so that it can be retried. */
+static bool rewrites_first(const struct client *client, const struct request *request, bool has_effects)
+{
+	return (client->begin == BEGIN_HELD || client->begin == BEGIN_DUE) && !has_effects &&
+	       !session_is_watching(client) && may_be_rewritten(client, request);
+}
+
 /* `first` is the request that follows, or NULL. False if the client must wait. */
 static bool attach(struct client *client, const struct request *first)
 {
@@ -145,14 +152,19 @@ static bool forward(struct client *client, struct request *request)
 		return false;
 	if (sequences_concern(request))
 		sequences_request(client, request);
+	if (request->name || has_effects)
+		session_describe(client, request);
+	if (rewrites_first(client, request, has_effects)) {
+		if (rewrite_request(client, request) == REQUEST_WAIT)
+			return false;
+		return begin_send(client, request) && send_on(client, request);
+	}
 	/* Statements can be tried out harmlessly only on a server that is at rest. */
 	if (client->begin >= BEGIN_HELD && message->type != 'S' &&
 	    !begin_send(client, prepared_concerns(request) ? NULL : request))
 		return false;
 	if (request_may_need_vacancy(request))
 		server_vacate_for(client->server, request);
-	if (request->name || has_effects)
-		session_describe(client, request);
 	if (prepared_concerns(request))
 		verdict = prepared_align(client, request);
 	if (verdict == REQUEST_FORWARD && (has_effects || session_is_watching(client)))

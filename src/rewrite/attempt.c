@@ -12,6 +12,7 @@
  * 3. CommandComplete follows the commit, and is left out if that fails. */
 #include "rewrite/attempt.h"
 
+#include "begin/begin.h"
 #include "link/input.h"
 #include "link/send.h"
 #include "prepared/prepared.h"
@@ -44,6 +45,7 @@ struct rewrite_attempt {
 	bool owes_parse;   /* the client's Parse has yet to be answered */
 	bool shares_guard; /* it has sent none, and counts on one that is ahead of it in its batch */
 	bool may_retry, retrying;
+	bool begins;  /* its client's BEGIN has gone with it */
 	bool suspect; /* if its retry succeeds, the variant is at fault */
 	bool running; /* all that comes before its Execute has been answered */
 };
@@ -88,6 +90,8 @@ void attempt_abandon(struct client *client)
 {
 	if (client->rewrite->attempt) {
 		client->rewrite->attempt->retrying = false;
+		if (client->state != CLIENT_CLOSED && client->query_start && !client->answered)
+			client->rewrite->attempt->stand_in.shape = NULL; /* its client's request is counted elsewhere */
 		detach(client->rewrite->attempt);
 	}
 }
@@ -234,6 +238,9 @@ static void on_ready(struct rewrite_attempt *attempt, struct server *server, con
 		state->calls[WAY_PREPARED] += attempt->executes;
 		relay_held(attempt, server);
 		relay(attempt, server, ready);
+	} else if (attempt->begins && attempt->client) {
+		send_query(server, "ROLLBACK", &errand_ignored);
+		begin_again(attempt->client);
 	}
 	detach(attempt);
 }
@@ -489,10 +496,14 @@ bool attempt_send(struct client *client, const struct request *first, const stru
 	const struct unnamed_use *use = order->use;
 	struct buf home = {0};
 	struct rewrite_attempt *attempt = (void *)buf_reserve(&home, sizeof *attempt);
-	uint32_t owed_before = server->exchange.count;
+	bool begins = client->begin >= BEGIN_HELD;
 
 	if (!attempt)
 		return false;
+	if (begins)
+		begin_send(client, first);
+
+	uint32_t owed_before = server->exchange.count;
 	*attempt = (struct rewrite_attempt){.errand = {on_reply, on_finished, ERRAND_REWRITTEN},
 	                                    .home = home,
 	                                    .client = client,
@@ -505,7 +516,8 @@ bool attempt_send(struct client *client, const struct request *first, const stru
 	                                    .parses = use && use->parses,
 	                                    .owes_parse = use && use->parses,
 	                                    .executes = !use || use->executes,
-	                                    .in_block = server->exchange.status != 'I',
+	                                    .in_block = begins || server->exchange.status != 'I',
+	                                    .begins = begins,
 	                                    .batched = client->link == LINK_BATCHED && owed_before,
 	                                    .may_retry = order->may_retry,
 	                                    .timed = order->timed};

@@ -2,6 +2,7 @@
 
 #include "link/link.h"
 #include "query/analyser.h"
+#include "query/catalog.h"
 #include "rewrite/changes.h"
 #include "rewrite/proof.h"
 
@@ -56,9 +57,9 @@ static enum readiness await_plan(const struct sighting *sighting)
 }
 
 /* Why the shape is not rewritten, whatever its literals, or NULL. */
-static const char *shape_refusal(const struct rewrite_shape *state)
+static const char *shape_refusal(const struct rewrite_shape *state, uint32_t reach)
 {
-	if (state->shape->effects)
+	if (state->shape->effects || reach & (CATALOG_EFFECTS | CATALOG_DYNAMIC))
 		return "it may change the session";
 	if (state->plan->refusal)
 		return state->plan->refusal;
@@ -88,7 +89,7 @@ enum readiness learn_shape(struct sighting *sighting)
 			return await_plan(sighting);
 	}
 
-	const char *refusal = shape_refusal(state);
+	const char *refusal = shape_refusal(state, sighting->request->reach);
 	if (refusal)
 		rewrite_shape_note(state, REWRITE_REFUSED, refusal);
 	if (refusal || rewrite_shape_excluded(state) || trial_lost(&state->trial, worker_now()))

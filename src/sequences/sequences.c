@@ -72,10 +72,12 @@ static bool is_current(const struct client *client)
 
 static void send_first(struct server *server, const char *sql)
 {
+	static struct errand discarding = {.kind = ERRAND_RESTORE};
+
 	if (server->exchange.unsynced)
 		send_hidden(server, sql, strlen(sql), NULL);
 	else
-		send_query(server, sql, &errand_ignored);
+		send_query(server, sql, &discarding);
 }
 
 /* Rule 1. In a failed transaction, the statement would fail and leave the values. */
@@ -197,7 +199,9 @@ void sequences_request(struct client *client, struct request *request)
 {
 	uint8_t type = request->message.type;
 
-	if ((type != 'Q' && type != 'B') || !request->shape || !is_followed(client) || !make_state(client))
+	/* An unnamed Parse may be rewritten together with its Bind, which is then not shown here. */
+	if ((type != 'Q' && type != 'B' && (type != 'P' || *request->name)) || !request->shape ||
+	    !is_followed(client) || !make_state(client))
 		return;
 
 	struct server_sequences *state = client->server->sequences;
@@ -214,7 +218,7 @@ void sequences_request(struct client *client, struct request *request)
 		discard_foreign(client);
 	if (advances(request))
 		note_advance(client, request);
-	if (spelt)
+	if (spelt && type != 'P')
 		read_values(client, request);
 }
 

@@ -148,7 +148,8 @@ static void follow_key_lists(struct writer *w, struct sql_token token)
 	if ((sql_token_is(token, "by") && sql_token_in(w->before[0], "order group")) ||
 	    (sql_token_is(token, "(") && sql_token_is(w->before[0], "on") && sql_token_is(w->before[1], "distinct")))
 		w->key_lists |= bit;
-	else if (sql_token_in(token, "( [ select having window limit offset fetch for union intersect except returning"))
+	else if (sql_token_in(token,
+	                      "( [ select having window limit offset fetch for union intersect except returning"))
 		w->key_lists &= ~bit;
 	w->depth -= w->depth && sql_token_in(token, ") ]");
 }
@@ -198,5 +199,6 @@ const char *sql_with_parameters(struct sql_outline shape, struct sql_explainable
 
 void sql_with_constants(struct sql_outline shape, const struct buf *chosen_types, struct sql_explainable *out)
 {
-	out->text.failed |= write_statement(&(struct writer){.rest = shape, .out = out, .chosen_types = chosen_types}) != NULL;
+	out->text.failed |=
+		write_statement(&(struct writer){.rest = shape, .out = out, .chosen_types = chosen_types}) != NULL;
 }

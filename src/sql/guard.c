@@ -70,7 +70,7 @@ static const char what_it_depends_on[] =
 	"WHERE part >= '16384'), "
 	"types AS (SELECT oid, typtype, typrelid FROM @pg_type WHERE oid = ANY (ARRAY(TABLE own_type))), "
 	"field AS (SELECT types.oid::@regtype AS row_type, attnum, attname, attname IN (SELECT name FROM word) AS "
-        "named, "
+	"named, "
 	"@concat('NULL::', @format_type(atttypid, atttypmod), ' COLLATE '::@text || "
 	"CASE WHEN attcollation NOT IN ('0', '100') THEN attcollation::@regcollation::@text END) AS sample "
 	"FROM types, LATERAL (SELECT * FROM @pg_attribute WHERE attrelid = typrelid OFFSET 0) a "

@@ -311,7 +311,7 @@ void sql_normalise(struct sql_outline shape, enum sql_reading reading, struct bu
 
 	size_t len = buf_len(out) - w.start;
 	if (len)
-		out->tail -=
-			(uint32_t)(len - text_clip(buf_bytes(out) + w.start, len, SQL_SHOWN_MAX - strlen(SQL_ELLIPSIS)));
+		out->tail -= (uint32_t)(len -
+		                        text_clip(buf_bytes(out) + w.start, len, SQL_SHOWN_MAX - strlen(SQL_ELLIPSIS)));
 	buf_add_text(out, SQL_ELLIPSIS);
 }

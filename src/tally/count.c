@@ -169,8 +169,8 @@ void tally_answered(struct client *client, struct shape *shape, size_t received,
 void tally_refused(struct client *client, struct shape *shape, const char *sqlstate)
 {
 	struct shape *whole = shape_hold(shape ? shape : shard_shapes(client->shard));
-	usec_t waited = client->server || !client->query_start ? client_take_wait(client)
-	                                                       : worker_now() - client->query_start;
+	usec_t waited =
+		client->server || !client->query_start ? client_take_wait(client) : worker_now() - client->query_start;
 
 	if (whole && client->shard->settings.track_queries) {
 		shape = first_real_statement(whole);
@@ -318,7 +318,7 @@ static void end_statement(struct server *server, struct owed *owed, struct shape
 	struct ended ended = {.shape = shape,
 	                      .client = server->client,
 	                      .waited = take_wait(server, shape),
-.failed = !succeeded,
+	                      .failed = !succeeded,
 	                      .tracked = is_tracked(server),
 	                      .small = succeeded && server->reply.bytes <= SMALL_REPLY,
 	                      .is_call = !(owed->flags & OWED_RESUMES)};

@@ -8,7 +8,7 @@
 enum {
 	POST_PERIOD = 5000000, /* microseconds; a report does not wait for it */
 	POST_EARLY = 1024,     /* entries that are worth posting before the period is over */
-	UNPOSTED_MAX = 16384,      /* entries from evicted shapes */
+	UNPOSTED_MAX = 16384,  /* entries from evicted shapes */
 };
 
 struct entry {

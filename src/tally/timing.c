@@ -50,7 +50,8 @@ const char *application_to_count(const struct shape *shape, const struct client 
 }
 
 /* What follows the counting of any call. */
-static inline void note_call(struct shape *shape, struct query_counts *counts, const struct client *client, uint64_t time)
+static inline void note_call(struct shape *shape, struct query_counts *counts, const struct client *client,
+                             uint64_t time)
 {
 	const char *application = application_to_count(shape, client);
 

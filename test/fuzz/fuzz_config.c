@@ -56,7 +56,8 @@ static void ask(const struct config *config)
 {
 	struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
 	struct hba_host host = {.interfaces = HBA_NO_ANSWER, .naming = HBA_ANSWERED, .name = "a.test"};
-	struct hba_login login = {.address = (struct sockaddr *)&address, .database = "db", .user = "app", .host = &host};
+	struct hba_login login = {
+		.address = (struct sockaddr *)&address, .database = "db", .user = "app", .host = &host};
 	struct hba_verdict verdict = hba_match(config->hba, &login);
 	struct pool_settings pool;
 

@@ -49,8 +49,12 @@ static void test_first_matching_line_decides(void **state)
 
 	(void)state;
 	for (size_t i = 0; i < lengthof(cases); i++) {
-		struct hba_login login = {address_of(cases[i].address), cases[i].tls, cases[i].replication,
-		                          cases[i].database, cases[i].user, NULL};
+		struct hba_login login = {address_of(cases[i].address),
+		                          cases[i].tls,
+		                          cases[i].replication,
+		                          cases[i].database,
+		                          cases[i].user,
+		                          NULL};
 		const struct hba_rule *rule = hba_match(config->hba, &login).rule;
 
 		if ((rule ? rule->line : 0) != cases[i].line)

@@ -13,8 +13,10 @@
 
 static const struct {
 	const char *name, *address;
-} hosts[] = {[1] = {"one.apps.test", "192.0.2.1"}, [2] = {"two.apps.test", "192.0.2.200"},
-             [3] = {"evilapps.test", "192.0.2.3"}, [5] = {"192.0.2.5", "192.0.2.5"},
+} hosts[] = {[1] = {"one.apps.test", "192.0.2.1"},
+             [2] = {"two.apps.test", "192.0.2.200"},
+             [3] = {"evilapps.test", "192.0.2.3"},
+             [5] = {"192.0.2.5", "192.0.2.5"},
              [6] = {"slow.apps.test", "192.0.2.6"}};
 enum { HOSTS = sizeof(hosts) / sizeof(*hosts), FAILING = 4, SLOW = 6 };
 
