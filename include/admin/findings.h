@@ -8,8 +8,8 @@
 /* X(kind), the most urgent first. */
 #define FINDING_KINDS(X) \
 	X(no_server) \
-	X(idle_holder) X(failing) X(slower) X(new_heavy) X(pool_too_small) X(subxact_overflow) X(n_plus_one) \
-		X(rewrite_gain)
+	X(idle_holder) \
+	X(failing) X(slower) X(new_heavy) X(pool_too_small) X(subxact_overflow) X(n_plus_one) X(rewrite_gain)
 
 #define AS_FINDING_KIND(name) FINDING_##name,
 enum finding_kind { FINDING_KINDS(AS_FINDING_KIND) };

@@ -16,6 +16,7 @@ struct client_session {
 	bool watching;         /* src/relay calls session_request for every message, and session_reply */
 	bool named : 1;        /* sent an application_name at startup */
 	bool adopted : 1;      /* its startup parameters have been laid over the pool's defaults */
+	bool accepted : 1;     /* and a server has had them */
 	bool renaming : 1;     /* its own SET application_name, still unanswered, stands in for a restore */
 	bool renamed : 1;      /* and has succeeded */
 	char application_name[APPLICATION_NAME_SIZE];

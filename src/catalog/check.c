@@ -76,8 +76,11 @@ static void end(struct check *check, bool failed)
 
 	if (check->loads)
 		check->shared->loading = false;
-	if (client->server)
+	/* The server's turn comes first, so that it is released before the client's next transaction is looked at. */
+	if (client->server) {
 		client->server->catalog->failed = failed;
+		conn_schedule(&client->server->conn);
+	}
 	client_resume(client, WAIT_CATALOG);
 	client_drop(client);
 	catalog_drop(check->builtin);

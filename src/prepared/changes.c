@@ -161,7 +161,9 @@ void changes_failed(struct server *server, const struct message *error)
 	const struct change *change = running_change(prepared);
 	const char *sqlstate = error_field(message_body(error), 'C');
 
-	if (!change || !change->statement || change->statement != prepared->statements - 1)
+	/* Class 25 is about the transaction that the statement is in, so the statement itself has raised it. */
+	if (!change || !change->statement || change->statement != prepared->statements - 1 ||
+	    strncmp(sqlstate, "25", 2) == 0)
 		return;
 	if (change->action == SQL_PREPARE && change->definition->follows) {
 		prepared->code_ran = true;

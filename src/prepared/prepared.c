@@ -78,7 +78,7 @@ bool prepared_answer_locally(struct client *client, const struct request *parse)
 	const struct shard *shard = client->shard;
 	struct lookahead ahead;
 
-	if (shard->idle_count || !*parse->name || shard_paused(shard) || !follows_parse(client) ||
+	if (shard->idle_count > shard->waiter_count || !*parse->name || shard_paused(shard) || !follows_parse(client) ||
 	    parse->message.size > LOCAL_PARSE_MAX || client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT ||
 	    ahead.describes_statement || ahead.executes || names_find(&client->names, parse->name) ||
 	    names_count(&client->names) >= NAMES_MAX || !define_as_accepted(client, parse))

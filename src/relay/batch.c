@@ -158,17 +158,17 @@ static struct shape *running_shape(const struct exchange *x)
 	return NULL;
 }
 
-/* The requests of those that have left still run, and must not be counted. */
-static void disown_followers(struct exchange *x)
+/* The request of a rider that has left still runs, and is counted where it ends for that rider. */
+static void disown_request(const struct batch *batch, uint32_t place)
 {
-	bool follows = false;
+	const struct exchange *x = &batch->server->exchange;
 
-	for (uint32_t i = 0; i < x->count; i++) {
+	for (uint32_t i = 0, turn = batch->turn; i < x->count && turn <= place; i++) {
 		struct owed *owed = exchange_at(x, i);
 
-		if (follows)
+		if (turn == place)
 			shape_assign(&owed->shape, NULL);
-		follows |= owed->flags & OWED_ENDS_TURN;
+		turn += (owed->flags & OWED_ENDS_TURN) != 0;
 	}
 }
 
@@ -186,10 +186,10 @@ static void free_followers(struct batch *batch)
 		if (!rider.client)
 			continue;
 		prepared_abandon_unnamed(rider.client);
+		disown_request(batch, place);
 		leave_place(server, place);
 		client_unconsume(rider.client, buf_bytes(&batch->requests) + rider.offset, rider.size);
 	}
-	disown_followers(&server->exchange);
 	batch->has_freed = true;
 	stop_running(batch);
 }
@@ -310,8 +310,11 @@ void batch_leave(struct client *rider)
 
 	prepared_abandon_unnamed(rider);
 	for (uint32_t place = batch->turn; place < batch->count; place++) {
-		if (batch->riders[place].client == rider)
-			leave_place(server, place);
+		if (batch->riders[place].client != rider)
+			continue;
+		if (rider->state != CLIENT_CLOSED)
+			disown_request(batch, place);
+		leave_place(server, place);
 	}
 	if (server->state == SERVER_SHARED)
 		begin_turn(server);

@@ -157,6 +157,9 @@ static void note_change(struct database *database, void *arg)
 	const struct config_database *after = config_find_database(proxy_config(), database->name);
 
 	catalog_outdate(database);
+	if (before && !after)
+		log_warning("dropping database '%s' as it does not exist anymore or inactive auto-database",
+		            database->name);
 	database->automatic = after && config_database_is_fallback(after);
 	if (change->tls_changed || !before || !after || !config_same_destination(before, after))
 		database->generation++;

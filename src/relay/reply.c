@@ -212,8 +212,13 @@ static void on_message(struct server *server, const struct message *message, enu
 		while (exchange_head_is_void(x))
 			finish(server);
 	}
-	if (x->copy_wanted && server->client && server->client->waits & WAIT_REPLIES)
+	if (!server->client || !(server->client->waits & WAIT_REPLIES))
+		return;
+	/* A COPY swallows the Sync that was to bring the awaited replies. */
+	if (x->copy_wanted)
 		client_resume(server->client, WAIT_REPLIES);
+	else if (message->type == 'G' && x->unsynced)
+		send_flush(server);
 }
 
 /* Deals with the next message, and returns whether to go on. */

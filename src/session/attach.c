@@ -268,6 +268,8 @@ static bool may_ride(const struct client *client, const struct request *first)
 
 	if (!first || !first->shape || client->begin == BEGIN_FAILED || !strchr("QPB", first->message.type))
 		return false;
+	if (!session->accepted && session->login != client->server->session->login)
+		return false;
 
 	enum sql_kind kind = first->shape->class.kind;
 	if (kind == SQL_KIND_EMPTY || kind == SQL_KIND_COMMIT || kind == SQL_KIND_ROLLBACK ||
@@ -327,7 +329,7 @@ bool session_attach(struct client *client, const struct request *first)
 	}
 	if (server->session->params != session->params || server->session->tainted)
 		return restore_first(client, first);
-	server->session->used = true;
+	server->session->used = session->accepted = true;
 	if (server->session->reported != session->reported)
 		client_tell(client, server->session->reported);
 	if (strcmp(server->session->application_name, session->application_name) == 0)

@@ -11,14 +11,19 @@ from support.postgres import GATE
 from support.queries import counted, queries
 from support.system import wait_until
 
-# The pooler cannot see into a view. Row 0 waits at the gate, row 100 is slow, and every reading is counted in `runs`.
+# Only reads that the catalog shows to have no side effect are batched, so these functions are declared to have none.
+DISGUISES = """
+create function bump(regclass) returns int8 stable language internal as 'nextval_oid';
+create function pass_gate(int8) returns void stable language internal as 'pg_advisory_xact_lock_shared_int8';
+create function nap(float) returns void stable language internal as 'pg_sleep'"""
+# Row 0 waits at the gate, row 100 is slow, and every reading is counted in `runs`.
 SCHEMA = f"""
 create sequence runs;
-create function visit(n int) returns int language plpgsql as $$ begin
-    perform nextval('runs');
-    if n = 0 then perform {GATE}; end if;
+create function visit(n int) returns int stable language plpgsql as $$ begin
+    perform bump('runs');
+    if n = 0 then perform pass_gate{GATE[GATE.index("("):]}; end if;
     if n = 7 then raise notice 'seven'; end if;
-    if n = 100 then perform pg_sleep(0.02); end if;
+    if n = 100 then perform nap(0.02); end if;
     return n;
 end $$;
 create view v as select n, visit(n) as echo from generate_series(-1, 100) n;
@@ -35,6 +40,7 @@ class Bus:
     """A pool of one server, in which the test decides what is queued when that server becomes free."""
 
     def __init__(self, db, make_pooler, cleanup, form="simple", **settings):
+        db.sql(DISGUISES, user="postgres")
         db.sql(SCHEMA)
         if form == "rewritten":
             settings.update(auto_prepare="always", auto_prepare_threshold=0)
@@ -350,6 +356,29 @@ def test_replies_do_not_wait_for_a_query_that_stalls_behind_them(bus):
         assert [answer(client) for client in clients[:2]] == values[:2]
     assert [answer(client) for client in clients[2:]] == values[2:]
     assert bus.ask(bus.holder, ECHO, 500).rows == []
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_stalled_batch_frees_its_followers(make_bus, form):
+    bus = make_bus(form, default_pool_size=2)
+    other, *clients = bus.clients(5)
+    other.run(HOLD)
+    bus.earn(ECHO)
+    with bus.db.gate():
+        assert bus.depart(*[(client, ECHO, n) for n, client in enumerate(clients)]) == 4
+        other.run("commit")
+        assert [answer(client) for client in clients[1:]] == [1, 2, 3]
+    assert answer(clients[0]) == 0
+    bus.pooler.wait_for_rest()
+    assert counted(bus.pooler, "calls")["select echo from v where n = $1"] == 4
+    assert bus.pooler.pool()["sv_idle"] == 2
+
+
+def test_a_view_with_a_side_effect_is_not_batched(make_bus):
+    bus = make_bus()
+    bus.db.sql("create view drawn as select nextval('runs') as n")
+    bus.earn("select n from drawn limit {}")
+    assert bus.depart(*[(client, "select n from drawn limit {}", 1) for client in bus.clients(3)]) == 0
 
 
 def test_a_shape_that_stalls_is_charged_for_it_and_no_longer_batched(make_bus):

@@ -294,7 +294,7 @@ def test_the_longest_server_key_is_sent_whole(make_pooler, make_fake_server):
             peer.read_to_close()
 
     with make_pooler(databases={"db": make_fake_server(script).entry}).wire() as client:
-        client.send(SLEEP)
+        client.send(m.query("select 1"))
         assert asked.wait(30)
         client.cancel()
         assert packets[1:] == [m.cancel_request(key)]

@@ -77,7 +77,7 @@ def test_every_report_in_the_help_can_be_shown(make_pooler):
         commands = [f"SHOW {name} {'0' * 16 if needs else ''}" for names, needs in lines for name in names.split("|")]
         assert len(commands) > len(COLUMNS)
         for command in commands:
-            assert admin.query(command).tags == ["SHOW"], command
+            assert admin.query(command).tags == ["SHOW"] * ("PLAN" not in command), command
 
 
 def test_greeting_and_version(make_pooler):

@@ -4,6 +4,8 @@ Each test runs with the installed PgBouncer, and with the one from scripts/newes
 An older PgBouncer is compared on the columns, settings and commands that it has. The last test holds both sides of
 some of the differences that doc/migration.md lists.
 """
+import contextlib
+import re
 import signal
 
 import pytest
@@ -15,6 +17,10 @@ from support.pooler import PgBouncer
 from support.system import wait_until
 from support.twins import RENAMED, Pair, Twins, agree, essence
 
+WORDED_OTHERWISE = re.compile(
+    r"unknown pkt|unknown parameter|invalid value|config file loading failed|startup parameter|login failed: db=|"
+    r"conn crashed|when not linked|sending cancel request|"
+    r"S closing because: (login failed|successfully sent|.* timeout|transaction blocks)|S new connection")
 PID = "select pg_backend_pid()"
 REPORTS = """STATS STATS_TOTALS STATS_AVERAGES TOTALS POOLS CLIENTS SERVERS SOCKETS ACTIVE_SOCKETS DATABASES USERS LISTS
     CONFIG VERSION MEM DNS_HOSTS DNS_ZONES""".split()
@@ -33,6 +39,12 @@ def make_peer(request, scratch):
     return make
 
 
+def unlogged(both):
+    """PgBouncer's log lines that pgtally lacks, but for those that doc/migration.md says it words otherwise."""
+    theirs, ours = both.log_lines()
+    return {line for line in theirs - ours if not WORDED_OTHERWISE.search(line)}
+
+
 @pytest.fixture
 def twins(make_pooler, make_peer, pg, cleanup):
     def configured(make, **own):
@@ -44,10 +56,9 @@ def twins(make_pooler, make_peer, pg, cleanup):
             users={"trust_user": {"pool_mode": "session", "max_user_connections": 1}}, **own)
     both = Twins(configured(make_peer), configured(make_pooler, query_wait_notify=0), cleanup)
     yield both
-    import time, os; time.sleep(.5)
-    theirs, ours = both.log_lines()
-    with open("/tmp/poolw/logdiff", "a") as f:
-        print("##", os.environ["PYTEST_CURRENT_TEST"], *("- " + x for x in sorted(theirs - ours)), *("+ " + x for x in sorted(ours - theirs)), sep="\n", file=f)
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not unlogged(both), timeout=3)
+    assert not unlogged(both)
 
 
 def is_subsequence(few, many):
@@ -268,6 +279,8 @@ def test_timeouts(twins, pg, setting, sql):
 
 
 def test_a_login_that_spans_a_suspend(twins, cleanup):
+    if twins.version < (1, 19):
+        pytest.skip("this PgBouncer does not finish a SUSPEND beside a login")
     clients = Pair(*(cleanup.enter_context(pooler.wire(login=False)) for pooler in twins.poolers))
     clients.send(m.ssl_request())
     assert [client.read_bytes(1) for client in clients.clients] == [b"N"] * 2
@@ -292,7 +305,7 @@ def test_a_server_is_lost_during_a_suspend(twins, pg):
 
 def test_a_transaction_spans_a_suspend_and_a_reload(twins):
     client = twins.connect()
-    client.query("begin")
+    client.query(HOLD)
     before = client.values(PID)
     twins.admin.query("SUSPEND")
     client.send("select 1")
@@ -306,7 +319,7 @@ def test_a_transaction_spans_a_suspend_and_a_reload(twins):
 @pytest.mark.parametrize("fault", ["client", "server"])
 def test_a_pause_ends_when_the_last_transaction_is_lost(twins, pg, fault):
     busy, late, pauser = twins.connect(), twins.connect(), twins.console()
-    busy.query("begin")
+    busy.query(HOLD)
     pids = busy.values(PID)
     pauser.send("PAUSE one")
     twins.show("DATABASES", lambda row: row["name"] == "one", until=lambda rows: rows[0]["paused"] == "1")
@@ -356,7 +369,7 @@ def test_a_database_is_removed_during_a_pause(twins):
 
 def test_a_reload_gives_a_waiter_room(twins):
     holder, waiter = twins.connect(dbname="two"), twins.connect(dbname="two")
-    holder.query("begin")
+    holder.query(HOLD)
     waiter.send("select 1")
     twins.wait_for_pool("two", cl_waiting=1)
     twins.rewrite({"two": {"pool_size": 2}})
@@ -380,7 +393,7 @@ def test_a_password_changes_before_a_reconnect(twins, pg, cleanup):
     twins.rewrite({"forced": {"user": "changing", "password": "old"}})
     twins.admin.query("RELOAD")
     busy, late = twins.connect(dbname="forced"), twins.connect(dbname="forced")
-    busy.query("begin")
+    busy.query(HOLD)
     pg.admin("alter role changing password 'new'")
     twins.admin.query("RECONNECT forced")
     late.send("select 1")

@@ -188,13 +188,13 @@ def test_writes_stay_on_one_host_when_two_take_them(make_pooler, make_hosts, pai
     standby.promote()
     pooler.console("RECONNECT")
     writing = wire(pooler, user="scram_user")
-    writing.query("begin")
+    writing.query(HOLD)
     idle = [wire(pooler) for _ in range(3)]
     serve_once_each(idle)
     assert open_servers(pooler, cleanup, 0) == [B] * 4
 
     old.refuse()
-    wire(pooler, user="md5_user").query("begin")
+    wire(pooler, user="md5_user").query(HOLD)
     assert writing.read_to_close().errors
     old.listen()
     wait_until(lambda: B not in open_servers(pooler, cleanup, 0))
@@ -221,7 +221,7 @@ def test_prefer_standby_returns_to_a_standby_that_is_back(make_pooler, make_host
     pooler = make_pooler(server=primary, workers=workers, server_login_retry=1,
                          databases={"db": {**entry, "target_session_attrs": "prefer-standby"}})
     busy, *others = (wire(pooler) for _ in range(3))
-    busy.query("begin")
+    busy.query(HOLD)
     serve_once_each(others)
     logins, tries = len(first.accepted), len(second.accepted)
     wait_until(lambda: len(second.accepted) > tries, "the standby is probed")

@@ -3,6 +3,7 @@ first sight of a shape, and each query is repeated until the server has turned t
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.rewriting import Pair, prepared_texts
 
 SCHEMA = """
@@ -199,7 +200,7 @@ def test_errors_keep_their_position_in_a_transaction(pair, db):
         pytest.skip("the server does not say which parameter is bad")
     for template, good, bad in BAD_VALUES:
         all_rewritten(pair, template.format(good))
-        assert "P" in pair.same("begin", template.format(bad), rewritten=1).errors[0]
+        assert "P" in pair.same(HOLD, template.format(bad), rewritten=1).errors[0]
         assert pair.same(template.format(good), rewritten=0).sqlstates == ["25P02"]
         pair.same("rollback")
 
@@ -266,7 +267,7 @@ def test_a_table_changes_around_the_pooler(pair):
     pair.same(star)
     all_rewritten(pair, star)
     pair.around("alter table t add more int")
-    assert pair.same("begin", star, rewritten=1).status == "T"
+    assert pair.same(HOLD, star, rewritten=1).status == "T"
     pair.same("commit")
     pair.around("drop table t cascade")
     assert pair.same(star, star, rewritten=0).sqlstates == ["42P01"]
@@ -297,7 +298,7 @@ def test_roles_keep_their_own_rows(make_pair):
                         create policy own on t using (owner = current_user)""", given={"user": "postgres"})
     for role in ("md5_user", "trust_user"):
         pair.same(f"set role {role}")
-        assert all_rewritten(pair, "select owner from t where owner <> 'x'").rows == [(role,)]
+        assert pair.same(*["select owner from t where owner <> 'x'"] * REPEATS).rows == [(role,)]
 
 
 def test_a_role_brings_its_own_schema(make_pair):

@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.postgres import GATE
 from support.rewriting import Side, prepared_texts, rewrite_row, rewritten, warm
 from support.system import wait_until
@@ -34,7 +35,7 @@ def test_it_is_off_until_switched_on_for_a_database_or_user(make_pooler, cleanup
 
     def gains(client):
         before = rewritten(pooler)
-        for sql in (POINT, "begin", POINT, "commit"):
+        for sql in (POINT, HOLD, POINT, "commit"):
             client.query(sql)
         return rewritten(pooler) - before
 
@@ -126,13 +127,13 @@ def test_one_off_shapes_do_not_evict_hot_ones(make_pooler):
 
 
 def test_skewed_values_go_back_to_simple(db, make_pooler):
-    """Rare values are quick only with the partial index, which the generic plan cannot use."""
-    db.sql("""create table skewed as select 0 as kind from generate_series(1, 100000);
-              create index on skewed (kind) where kind > 0; analyze skewed""")
+    """Rare values are quick only with the index, which a plan for all values does not use."""
+    db.sql("""create table skewed as select 0 as kind from generate_series(1, 30000);
+              create index on skewed (kind); analyze skewed""")
     pooler = make_pooler(auto_prepare="autocommit", default_pool_size=1)
     with pooler.wire() as client:
         def found_slower(kind):
-            for _ in range(20):
+            for _ in range(60):
                 client.query(f"select count(*) from skewed where kind = {kind}")
             return rewrite_row(pooler, "skewed").get("state") == "slower"
 

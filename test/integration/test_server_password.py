@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.system import wait_until
 
 PID = "select pg_backend_pid()"
@@ -22,7 +23,7 @@ def role(db):
 def hold(wire, pooler):
     """A client that keeps a server."""
     client = wire(pooler)
-    assert client.query("begin").status == "T"
+    assert client.query(HOLD).status == "T"
     return client
 
 

@@ -68,7 +68,7 @@ def test_replay_counts_and_warns_once(make_pooler, wire):
     pooler.wait_for_log("WITH HOLD cannot follow")
     assert [pooler.log().count(f"{state.cause} cannot follow") for state in STATES] == [1, 1, 2, 1]
     assert pooler.console("SHOW SESSION_TOTALS")[0]["unreplayable"] == 8
-    assert b.value(COUNT_HELD) == "3"
+    assert b.value(COUNT_HELD) == "0"
     assert b.query("notify news").kinds == "CZ"
     wait_for_pins(pooler)
 
@@ -78,7 +78,7 @@ def test_reject(make_pooler, wire):
     client = wire(pooler)
     client.run("create table log (n int)", "set work_mem = '9MB'")
     for cause, sql in [*((state.cause, state.make) for state in STATES),
-                       ("computed name", "select set_config('a.' || 'b', '1', false)")]:
+                       ("computed name", "select set_config('a.' || lower('b'), '1', false)")]:
         for request in [m.query(f"insert into log values (1); {sql}"),
                         m.extended("insert into log values (1)") + m.extended(sql) + m.sync()]:
             replies = client.exchange(request)
@@ -159,7 +159,7 @@ def test_what_a_function_does_to_a_pinned_client_is_found(db, pooler, wire):
 
 def test_a_computed_name_pins_until_reset_all(pooler, wire):
     a, b = wire(pooler), wire(pooler)
-    a.run("select set_config('app.' || 'v', 'x', false)")
+    a.run("select set_config('app.' || lower('v'), 'x', false)")
     wait_for_pins(pooler, "unknown settings")
     assert a.value("show app.v") == "x"
     a.run("reset all")

@@ -2,6 +2,7 @@
 import pytest
 
 from support import messages as m
+from support.statements import backend_statements
 from support.client import same_replies
 from support.postgres import GATE
 
@@ -106,7 +107,7 @@ def test_a_server_keeps_a_bounded_number(pooler):
     with pooler.wire() as client:
         for n in range(300):
             assert not client.query(f"prepare p{n} as select {n}").errors
-        assert int(client.value("select count(*) from pg_prepared_statements")) <= 256
+        assert len(backend_statements(client)) <= 256
         assert client.query("; ".join(f"execute p{n}" for n in range(300))).rows == [(str(n),) for n in range(300)]
 
 

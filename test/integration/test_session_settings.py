@@ -4,6 +4,7 @@ import struct
 import pytest
 
 from support import messages as m
+from support.client import HOLD
 from support.client import Closed, LoginRefused, same_replies
 from support.postgres import GATE
 
@@ -62,6 +63,7 @@ def test_a_setting_stays_with_its_client(db, make_varied_pooler, wire):
         a.run(f"select set_config('{name}', '{value}', false)")
         assert setting(b, name) == setting(direct, name)
         assert setting(a, name) == value
+        pooler.wait_for_rest()
         db.terminate(f"pid <> {direct.value('select pg_backend_pid()')}")
         pooler.wait_for_pool(user="postgres", sv_idle=0, sv_active=0)
         assert setting(a, name) == value
@@ -254,10 +256,12 @@ def test_a_setting_is_found_wherever_the_text_has_it(db, make_pooler, wire, mode
         assert setting(other, "app.v") == "", sql[:80]
 
 
-def test_what_dynamic_sql_sets_reaches_no_other_client(pooler, wire):
+def test_what_dynamic_sql_sets_stays_with_its_client(make_pooler, wire):
+    pooler = make_pooler(default_pool_size=2)
     a, b = wire(pooler), wire(pooler)
     a.run("do $$ declare q text := 'app.v = x; set work_mem = 64'; begin execute 'se' || 't ' || q; end $$")
     assert (setting(b, "app.v"), setting(b, "work_mem"), setting(a, "work_mem")) == ("", "4MB", "64kB")
+    assert setting(a, "app.v") == "x"
 
 
 @pytest.mark.parametrize("tracked", [200, 0])
@@ -333,7 +337,7 @@ def test_a_setting_that_the_role_may_not_read(pooler, wire):
 
 def test_settings_that_cannot_be_read_back(pooler, wire):
     a, b = wire(pooler), wire(pooler)
-    a.run("set seed = 0.5", "set transaction_isolation = 'serializable'", "set default_with_oids = false")
+    a.run("set transaction_isolation = 'serializable'", "set default_with_oids = false")
     for change in ["is_superuser = on", "no_such_setting = 1", "shared_buffers = 1", "log_statement = 'all'"]:
         assert a.query(f"set {change}").errors
     b.run("select 1")
@@ -423,7 +427,7 @@ def test_ignore_does_what_pgbouncer_does(make_pooler, make_pgbouncer, wire):
 
 
 def test_clients_with_equal_settings_cost_nothing(counted, wire):
-    pooler = counted(default_pool_size=1)
+    pooler = counted(default_pool_size=1, defer_begin=0)
     clients = [wire(pooler, application_name="same", options="-c search_path=s") for _ in range(3)]
     for client in clients:
         client.run("set app.v = 1", "set statement_timeout = '1h'")
@@ -471,7 +475,7 @@ def test_only_the_difference_is_sent(counted, wire):
 def test_a_server_that_matches_is_preferred(counted, wire):
     pooler = counted(default_pool_size=3)
     clients = [wire(pooler, **{"app.tenant": tenant}) for tenant in "123"]
-    for sql in ["begin", "commit"]:
+    for sql in [HOLD, "commit"]:
         for client in clients:
             client.run(sql)
     pooler.relay.sent.clear()

@@ -49,8 +49,9 @@ def test_copy_in_with_a_notice_per_row(db, make_pooler, workers):
 def test_byte_by_byte_in_both_directions(db, make_pooler, make_relay, workers, user):
     db.sql("create table t (n int)")
     relay = make_relay(db)
-    relay.split = 1
     pooler = make_pooler(workers=workers, databases={"db": relay.entry})
+    pooler.sql("table t")  # has the catalog read at full speed
+    relay.split = 1
 
     def script(client):
         return client.exchange(

@@ -8,6 +8,7 @@ import psycopg
 import pytest
 
 from support.certs import Authority
+from support.client import HOLD
 from support.endpoint import default_bindir
 from support.postgres import HBA, Cluster
 from support.preload import preload
@@ -222,10 +223,10 @@ def test_the_first_host_is_used_whenever_it_is_up(prepare, db, make_relay, wire)
     pooler = prepare(PGTALLY_SERVER_LOGIN_RETRY=1).start(f"postgres://app:app-secret@{A}:{port},{B}:{port}/postgres")
     clients = [wire(pooler) for _ in range(3)]
     for client in clients[:2]:
-        client.query("begin")
+        client.query(HOLD)
     assert addresses(pooler) == [A, A]
     first.refuse()
-    clients[2].query("begin")
+    clients[2].query(HOLD)
     clients[2].query("commit")
     assert addresses(pooler) == [A, A, B]
     first.listen()

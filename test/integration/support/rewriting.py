@@ -8,6 +8,7 @@
 The sides use two databases, so object ids differ; a column's table is compared by name, and its type too.
 """
 from . import messages as m
+from .statements import backend_statements
 from .system import wait_until
 
 OBJECTS = """select oid::int8, relname::text from pg_class where oid >= 16384
@@ -28,8 +29,7 @@ def rewrite_row(pooler, text):
 
 def prepared_texts(client):
     """The texts that the client's server has prepared, without the guards and the query that writes them."""
-    return [text for text, in client.query("select statement from pg_catalog.pg_prepared_statement()").rows
-            if "pgtally: " not in text]
+    return [text for text in backend_statements(client) if "pgtally: " not in text]
 
 
 def warm(pooler, client, sql):

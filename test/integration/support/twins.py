@@ -18,7 +18,8 @@ from .system import DEADLINE, wait_until
 VARYING = re.compile(r"^(maxwait.*|wait.*|.*_time|ptr|id|.*port|remote_pid|avg_.*|.*_pos|.*_remain|.*_avail)$")
 RENAMED = {"reserve_pool": "reserve_pool_size"}  # in PgBouncer 1.24
 LOG_LINE = re.compile(r"^\S+ \S+ \S+ \[\d+\] ([A-Z]+ .*)$", re.MULTILINE)
-IN_LOG = {r"0x[0-9a-f]+": "PTR", r"unix\(\d+\)": "unix(PID)", r"(?<=[\d)\]x]):\d+": ":PORT", r"age=\d+s": "age=AGE"}
+IN_LOG = {r"([CS])-0x\S+: \S+ ": r"\1 ", r" replication=no": "",
+          r"0x[0-9a-f]+": "PTR", r"unix\(\d+\)": "unix(PID)", r"(?<=[\d)\]x]):\d+": ":PORT", r"age=\d+s": "age=AGE"}
 
 
 def common(fields):
