@@ -8,6 +8,9 @@ enum { COMMAND_MAX = 8192 }; /* bytes of text */
 /* X(name, its words, what follows them). The words are also the command tag. The first line that fits is taken. */
 #define VERBS(X) \
 	X(SHOW, "SHOW", view) \
+	X(SET_RULE, "SET RULE", assignment) \
+	X(DROP_RULE, "DROP RULE", name) \
+	X(CANCEL_QUERY, "CANCEL QUERY", value) \
 	X(SET, "SET", assignment) \
 	X(RESET, "RESET", name) \
 	X(RELOAD, "RELOAD", nothing) \

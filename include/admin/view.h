@@ -23,6 +23,7 @@ enum view_flags {
 	X(version, 0, "") \
 	X(pools, 0, "") \
 	X(hosts, 0, "") \
+	X(rules, 0, "") \
 	X(peer_pools, 0, "") \
 	X(clients, 0, "") \
 	X(applications, 0, "") \

@@ -51,6 +51,8 @@ enum client_wait {
 	WAIT_REWRITTEN = 1 << 4, /* its request is running in rewritten form */
 	WAIT_PLAN = 1 << 5,      /* its statement is being analysed, to be rewritten */
 	WAIT_CATALOG = 1 << 6,   /* its server is being asked about the catalog */
+	WAIT_RULE = 1 << 7,      /* as many statements are running as a rule allows */
+	WAIT_ANALYSIS = 1 << 8,  /* a rule needs its statement's fingerprint */
 };
 
 enum __attribute__((packed)) replication { REPLICATION_NONE, REPLICATION_LOGICAL, REPLICATION_PHYSICAL };
@@ -59,6 +61,10 @@ enum __attribute__((packed)) replication { REPLICATION_NONE, REPLICATION_LOGICAL
 struct front_message {
 	bool recognised : 1; /* its shape is client->statement */
 	bool reads_clock : 1;
+	bool under_way : 1; /* its server is being made ready for it, and must be kept */
+	/* Only src/rules writes these: it has waited for its fingerprint, been matched, and been let go to the server.
+	 */
+	bool analysed : 1, judged : 1, started : 1;
 	struct reach_memo reach;
 };
 
@@ -103,6 +109,7 @@ struct client {
 	struct client_cancel *cancel;
 	struct client_session *session;
 	struct client_sequences *sequences;
+	struct client_rules *rules;
 	struct client_tally *tally;
 	struct client_rewrite *rewrite;
 	struct console_session *console;
@@ -149,6 +156,12 @@ static inline void client_wait(struct client *client, enum client_wait reason)
 
 /* With no reason left, its first unconsumed message is looked at again later in this pass. */
 void client_resume(struct client *client, enum client_wait reason);
+
+/* Whether its request waits for a server or for a rule. */
+static inline bool client_is_queued(const struct client *client)
+{
+	return client->link == LINK_QUEUED || client->waits & WAIT_RULE;
+}
 
 /* Whether a feature is at work on the message at the front of its input. */
 static inline bool client_is_blocked(const struct client *client)

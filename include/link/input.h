@@ -23,6 +23,11 @@ static inline void client_note_statement(struct client *client, struct shape *sh
 	client->front.recognised = true;
 }
 
+static inline void client_note_under_way(struct client *client)
+{
+	client->front.under_way = true;
+}
+
 /* Takes n bytes off the input as dealt with, and counts them as traffic. */
 static inline void client_consume(struct client *client, size_t n)
 {
@@ -73,6 +78,12 @@ static inline void client_begin_query(struct client *client)
 void client_end_query(struct client *client, uint8_t status, bool more);
 /* Its server owes it nothing. Stops the clocks that no unread request keeps going. */
 void client_note_rest(struct client *client, uint8_t status);
+/* Its request has been queued for this long in some other queue. */
+static inline void client_add_wait(struct client *client, usec_t waited)
+{
+	client->waited += waited;
+}
+
 /* How long its latest checkout was queued, once. */
 usec_t client_take_wait(struct client *client);
 

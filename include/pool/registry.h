@@ -70,6 +70,7 @@ struct pool {
 	_Atomic int clients;           /* on all workers */
 	_Atomic int set_aside;         /* servers that no client has or can soon get; see pooled_set_aside */
 	_Atomic int working;           /* servers that have logged in and are not closing */
+	_Atomic int running_slow;      /* servers that have gone to the slow lane; see pool/queue.h */
 	_Atomic int pinned;            /* servers that their clients keep between transactions; src/session counts */
 	_Atomic usec_t pins_logged_at; /* likewise */
 	_Atomic uint8_t sequences;     /* private to src/sequences */

@@ -46,6 +46,7 @@ struct pooled {
 	usec_t last_used;      /* when it last answered, or was released */
 	bool checked;          /* was sent the check query, and has not been used since */
 	bool used;             /* has been handed out */
+	bool runs_slow;        /* see shard_begin_slow */
 	bool set_aside;        /* see pooled_set_aside */
 	usec_t ready_at;       /* when it logged in */
 	struct slot slot;
@@ -61,6 +62,8 @@ struct shard {
 	struct list idle;              /* struct pooled, by `idle_node`, next to be used first */
 	struct list waiters;           /* struct waiter, oldest first */
 	struct list dedicated;         /* struct waiter, for those with `dedicated` */
+	struct list lanes[2];          /* the waiters again, by `in_lane`: the quick and the slow */
+	int slow_count;                /* of the waiters */
 	int waiter_count, idle_count, server_count;
 	int coming;         /* servers that are logging in or being checked, and will then be idle */
 	bool removed;       /* the database has left the configuration */
@@ -71,6 +74,7 @@ struct shard {
 	bool shared;     /* there are other workers */
 	bool dispatching;
 	uint64_t config;     /* 1 + the generation of the configuration that `settings` came from */
+	usec_t slow_ended;   /* see shard_end_slow */
 	usec_t next_look;    /* when to compare waiters with other workers' again */
 	uint32_t generation; /* the database's, when the idle servers were last compared with it */
 	/* For pool/slots.c. */
@@ -88,7 +92,7 @@ struct shard {
 	/* What other workers read to share servers, and the ways in which they reach this shard. */
 	_Alignas(64) struct shard_shown {
 		_Atomic usec_t oldest; /* when the first waiter came, or 0 */
-		_Atomic int waiters, idle, servers;
+		_Atomic int waiters, quick_waiters, idle, servers;
 		_Atomic int arriving;    /* servers on their way here */
 		_Atomic uint64_t askers; /* bit n: worker n asked for an idle server and awaits an answer */
 		atomic_bool woken;

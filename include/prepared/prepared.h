@@ -83,8 +83,8 @@ void prepared_server_emptied(struct server *server);
 
 /* For a request that has run, and turns out to be one that prepared_concerns. */
 void prepared_review(struct client *client, const struct request *request);
-/* The client's server owes nothing and has no batch open. Returns true if the client must keep it: it has been sent
- * questions about what the client's SQL has prepared, or been made ready for the client's next request. */
+/* The client's server owes nothing and has no batch open. Returns true if it has been sent questions about what the
+ * client's SQL has prepared. */
 bool prepared_survey(struct client *client);
 /* The client is leaving a server that goes on: what it sent there to change its unnamed statement has failed. */
 void prepared_abandon_unnamed(struct client *client);

@@ -134,7 +134,7 @@ static bool parse_name(struct parser *p, struct command *command)
 	return take_name(p, &command->name);
 }
 
-static __attribute__((unused)) bool parse_value(struct parser *p, struct command *command)
+static bool parse_value(struct parser *p, struct command *command)
 {
 	return take_value(p, &command->name);
 }

@@ -1,13 +1,16 @@
 #include "admin/control.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 #include "admin/answer.h"
 #include "admin/connections.h"
 #include "admin/wait.h"
+#include "config/value.h"
 #include "pool/worker.h"
 #include "relay/proxy.h"
 #include "relay/timeouts.h"
+#include "rules/rules.h"
 #include "tally/table.h"
 
 #define SQLSTATE_CONFIG_FILE "F0000"
@@ -267,11 +270,57 @@ void control_reconfigured(void)
 {
 	if (is_setting)
 		return;
+	rules_configure(proxy_config());
 	for (size_t i = 0; i < SETTING_COUNT; i++) {
 		if (was_set[i])
 			log_if_undone(&setting_table[i]);
 	}
 	control_stop();
+}
+
+static void run_SET_RULE(struct console_request *request, const struct command *command)
+{
+	struct error error;
+
+	if (rules_set(command->name, command->value, 0, &error))
+		answer_tag(request, verb_word(command->verb));
+	else
+		answer_error(request, NULL, "rule \"%s\": %s", command->name, error.text);
+}
+
+static void run_DROP_RULE(struct console_request *request, const struct command *command)
+{
+	if (rules_drop(command->name))
+		answer_tag(request, verb_word(command->verb));
+	else
+		answer_error(request, NULL, "no such rule: %s", command->name);
+}
+
+struct unwanted_query {
+	uint64_t fingerprint;
+	unsigned found;
+};
+
+static void cancel_on_worker(struct worker *worker, void *arg)
+{
+	struct unwanted_query *query = arg;
+
+	(void)worker;
+	query->found += rules_cancel_query(query->fingerprint);
+}
+
+static void run_CANCEL_QUERY(struct console_request *request, const struct command *command)
+{
+	struct unwanted_query query = {0};
+	char tag[32];
+
+	if (!value_fingerprint(command->name, strlen(command->name), &query.fingerprint)) {
+		answer_error(request, NULL, "invalid fingerprint \"%s\": expected 16 hex digits", command->name);
+		return;
+	}
+	workers_run(cancel_on_worker, &query);
+	(void)snprintf(tag, sizeof tag, "%s %u", verb_word(command->verb), query.found);
+	answer_tag(request, tag);
 }
 
 static void on_reset(void *request)

@@ -9,6 +9,7 @@
 #include "base/list.h"
 #include "base/version.h"
 #include "pool/workers.h"
+#include "rules/book.h"
 #include "session/session.h"
 
 struct metric {
@@ -69,6 +70,9 @@ static const struct metric host_role_metrics[] = {
 	{0},
 };
 
+#define AS_RULE_METRIC(name, help) {#name, #name "_total", help},
+static const struct metric rule_metrics[] = {RULE_COUNTERS(AS_RULE_METRIC){0}};
+
 static const struct metric client_metrics[] = {
 	{"clients", "connections", "Clients by application and state"},
 	{0},
@@ -117,6 +121,7 @@ static const struct group {
 	{show_hosts, "pgtally_host_", host_metrics, {"host", "port"}},
 	{show_hosts, "pgtally_host_", host_role_metrics, {"host", "port", "role"}},
 	{show_applications, "pgbouncer_client_", client_metrics, {"database", "user", "application_name", "state"}},
+	{show_rules, "pgtally_rule_", rule_metrics, {"name"}},
 	{show_workers, "pgtally_worker_", worker_metrics, {"worker"}},
 	{show_session_totals, "pgtally_session_", session_metrics, {0}},
 };

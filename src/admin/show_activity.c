@@ -10,7 +10,7 @@ static const char *activity_state(const struct client *client)
 {
 	const struct server *server = client->server;
 
-	if (client->link == LINK_QUEUED)
+	if (client_is_queued(client))
 		return "waiting";
 	if (server && (server->exchange.count || server->exchange.unsynced))
 		return "active";
@@ -25,6 +25,8 @@ static const char *wait_event(const struct client *client)
 
 	if (client->link == LINK_QUEUED)
 		return shard_paused(client->shard) ? "pause" : "pool";
+	if (client->waits & WAIT_RULE)
+		return "rule";
 	if (client->conn.blocked)
 		return "client write";
 	if (proxy_state.suspended && buf_len(&client->conn.in))
@@ -98,7 +100,9 @@ static void add_activity(struct client *client, void *arg)
 	add_age(report, transaction_start(client));
 	REPORT_NUMBERS(report, activity.subxacts, activity.subxact_overflow);
 	report_text(report, session_pin_reason(client));
-	add_age(report, client->link == LINK_QUEUED ? client->waiter.since : 0);
+	add_age(report, client->link == LINK_QUEUED ? client->waiter.since
+	                : client_is_queued(client)  ? client->query_start
+	                                            : 0);
 	report_address(report, &client->address);
 	if (client->server)
 		report_number(report, client->server->backend_pid);

@@ -33,7 +33,7 @@ static void take(struct client *client, struct server *server, usec_t waited)
 	struct shard *shard = client->shard;
 
 	move(client, LINK_TAKEN, server);
-	client->waited = waited;
+	client->waited = waited + (client->front.judged ? client->waited : 0);
 	client->answered = client->notified = false;
 	server->client = client;
 	server->ahead_until = 0;
@@ -68,7 +68,14 @@ static bool suits(const struct waiter *waiter, const struct pooled *pooled)
 	                                 container_of(waiter, const struct client, waiter));
 }
 
-static const struct waiter_ops client_waiter_ops = {on_granted, on_refused, suits, .is_client = true};
+static usec_t cost(const struct waiter *waiter)
+{
+	const struct client *client = container_of(waiter, const struct client, waiter);
+
+	return client->front.recognised && client->statement ? client->statement->typical : 0;
+}
+
+static const struct waiter_ops client_waiter_ops = {on_granted, on_refused, suits, cost, .is_client = true};
 
 struct client *client_of_waiter(struct waiter *waiter)
 {

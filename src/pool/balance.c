@@ -29,6 +29,8 @@ void balance_publish(struct shard *shard)
 	atomic_store_explicit(&shard->shown.oldest, first ? first->since : 0, memory_order_relaxed);
 	atomic_store_explicit(&shard->shown.waiters, shard->waiter_count + !list_empty(&shard->dedicated),
 	                      memory_order_relaxed);
+	atomic_store_explicit(&shard->shown.quick_waiters, shard->waiter_count - shard->slow_count,
+	                      memory_order_relaxed);
 	if (wanting != shard->is_wanting) {
 		shard->is_wanting = wanting;
 		atomic_fetch_xor(&shard->pool->wanting, bit_of(shard));
@@ -114,10 +116,24 @@ static usec_t keep_idle(const struct shard *shard, const struct shard *other)
 	return servers < shard->server_count ? KEEP_IDLE : KEEP_IDLE_SHARE;
 }
 
+/* The servers that a shard's slow waiters may not have are for the quick ones of any shard. */
+static void give_to_quick(struct shard *shard)
+{
+	for (uint64_t others = shard->pool->wanting & ~bit_of(shard); others; others &= others - 1) {
+		struct shard *other = &shard->pool->shards[__builtin_ctzll(others)];
+		struct pooled *pooled;
+
+		while (other->shown.arriving < other->shown.quick_waiters && (pooled = movable(shard)))
+			give(shard, pooled, other);
+	}
+}
+
 void balance_surplus(struct shard *shard)
 {
 	uint64_t askers = shard->shown.askers ? atomic_exchange(&shard->shown.askers, 0) : 0;
 
+	if (shard->idle_count && shard->slow_count && !shard_servable(shard))
+		give_to_quick(shard);
 	while (shard->idle_count && !shard->waiter_count) {
 		struct shard *to = neediest(shard, INT64_MAX, false);
 		struct pooled *pooled = to ? movable(shard) : NULL;

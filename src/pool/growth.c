@@ -103,7 +103,7 @@ static int pool_limit(const struct shard *shard)
 static int shortfall(struct shard *shard)
 {
 	bool dedicated = !list_empty(&shard->dedicated);
-	int needed = shard->waiter_count + dedicated - shard->coming - shard->shown.arriving;
+	int needed = shard_servable(shard) + dedicated - shard->coming - shard->shown.arriving;
 
 	if (needed > 0 && shard->shared)
 		needed -= balance_ask(shard, needed);

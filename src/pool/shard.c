@@ -68,6 +68,8 @@ static void end_set_aside(struct shard *shard, struct pooled *pooled)
 
 void shard_close(struct shard *shard, struct pooled *pooled)
 {
+	if (pooled->runs_slow)
+		shard_end_slow(shard, pooled);
 	shard_remove(shard, pooled);
 	end_set_aside(shard, pooled);
 	slots_close(shard, pooled);
@@ -98,6 +100,8 @@ void shard_put_idle(struct shard *shard, struct pooled *pooled)
 	shard->idle_count++;
 	atomic_store_explicit(&pooled->slot.idle_since, worker_now(), memory_order_relaxed);
 	end_set_aside(shard, pooled);
+	if (pooled->runs_slow)
+		shard_end_slow(shard, pooled);
 	/* With waiters here, the server is about to be used, and other workers need not learn of it. */
 	if (shard_first_waiter(shard)) {
 		shard_schedule(shard);
@@ -142,6 +146,8 @@ static void check_out(struct shard *shard, struct pooled *pooled, const struct w
 	shard_take_idle(shard, pooled);
 	if (!waiter->ops->is_client)
 		pooled_set_aside(shard, pooled);
+	if (waiter->slow)
+		shard_begin_slow(shard, pooled);
 	pooled->checked = false;
 	pooled->used = true;
 }
@@ -150,7 +156,8 @@ struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter)
 {
 	/* A dispatch that is due may owe the idle connections to someone who came earlier. */
 	if (shard->idle_count && !shard->waiter_count && !waiter->dedicated && list_empty(&shard->dispatch.link) &&
-	    !shard_paused(shard) && shard->generation == shard->pool->database->generation) {
+	    !shard_paused(shard) && shard->generation == shard->pool->database->generation &&
+	    shard_classify(shard, waiter)) {
 		struct pooled *pooled = choose_idle(shard, waiter);
 
 		if (pooled) {
@@ -164,7 +171,7 @@ struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter)
 
 static void serve_waiters(struct shard *shard)
 {
-	for (int checks = 0; shard->idle_count && shard->waiter_count > checks;) {
+	for (int checks = 0; shard->idle_count && shard_servable(shard) > checks;) {
 		struct waiter *waiter = shard_next_waiter(shard);
 
 		if (!waiter)
@@ -254,8 +261,9 @@ static void wake_claimant(struct claim *claim)
 
 void shard_init(struct shard *shard, struct pool *pool, struct worker *worker)
 {
-	struct list *lists[] = {&shard->link,    &shard->clients,   &shard->servers,       &shard->idle,
-	                        &shard->waiters, &shard->dedicated, &shard->dispatch.link, &shard->reminder.link};
+	struct list *lists[] = {&shard->link,     &shard->clients,   &shard->servers,       &shard->idle,
+	                        &shard->waiters,  &shard->dedicated, &shard->dispatch.link, &shard->reminder.link,
+	                        &shard->lanes[0], &shard->lanes[1]};
 
 	for (size_t i = 0; i < lengthof(lists); i++)
 		list_init(lists[i]);

@@ -248,7 +248,6 @@ static enum verdict conclude(struct alignment *alignment, const struct request *
 	if (!alignment->in_batch && server->exchange.unsynced)
 		send_sync(server, &errand_ignored);
 	server->prepared->look_batch = server->exchange.batch;
-	server->prepared->aligning = alignment->waits ? alignment->client->id : 0;
 	if (alignment->waits)
 		return await_replies(alignment->client, request);
 	if (!*alignment->refused)

@@ -186,8 +186,6 @@ bool prepared_survey(struct client *client)
 	const struct server_prepared *prepared = server->prepared;
 	uint8_t status = server->exchange.status;
 
-	if (prepared->aligning == client->id && buf_len(&client->conn.in))
-		return true;
 	if (prepared->code_ran && status == 'I')
 		list_names(server);
 	else if (prepared->undescribed && status != 'E')

@@ -8,6 +8,7 @@
 #include "prepared/prepared.h"
 #include "query/history.h"
 #include "relay/request.h"
+#include "rules/rules.h"
 #include "session/session.h"
 #include "tally/tally.h"
 
@@ -49,9 +50,9 @@ static bool may_ride(const struct client *client, const struct server *server, s
 	struct lookahead ahead;
 
 	if (!client->front.recognised || !shape_batchable(client->statement) || client->canceled || client->begin ||
-	    client->waits || session_is_watching(client) || (unnamed && unnamed->pending) ||
-	    !session_matches(server, client) || client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT ||
-	    ahead.size > REQUEST_MAX)
+	    client->waits || !rules_leave_alone(client) || session_is_watching(client) ||
+	    (unnamed && unnamed->pending) || !session_matches(server, client) ||
+	    client_look_ahead(client, &ahead) != AHEAD_ONE_STATEMENT || ahead.size > REQUEST_MAX)
 		return false;
 	*size = ahead.size;
 
@@ -238,7 +239,8 @@ bool batch_start(struct pooled *pooled)
 	batch->replied = 0;
 	batch->has_freed = false;
 	while (batch->count < depth && shard->waiter_count) {
-		struct client *client = client_of_waiter(shard_next_waiter(shard));
+		struct waiter *waiter = shard_next_waiter(shard);
+		struct client *client = waiter ? client_of_waiter(waiter) : NULL;
 		size_t size;
 
 		if (!client || !may_ride(client, server, &size))

@@ -15,6 +15,7 @@
 #include "relay/request.h"
 #include "relay/timeouts.h"
 #include "rewrite/rewrite.h"
+#include "rules/rules.h"
 #include "sequences/sequences.h"
 #include "session/session.h"
 #include "tally/tally.h"
@@ -36,6 +37,8 @@ static void client_admitted(struct client *client)
 static void client_closing(struct client *client)
 {
 	client_withdraw(client);
+	if (client->rules)
+		rules_client_closed(client);
 	if (client->held_begin)
 		begin_client_closed(client);
 	if (client->is_console)
@@ -49,6 +52,7 @@ static void client_freeing(struct client *client)
 {
 	if (client->rewrite)
 		rewrite_client_free(client);
+	rules_client_free(client);
 	sequences_client_free(client);
 	console_client_free(client);
 	tally_client_free(client);
@@ -141,12 +145,14 @@ const struct link_events relay_link_events = {
 static void worker_tick(struct worker *worker)
 {
 	worker_review(worker);
+	rules_worker_tick();
 	tally_worker_tick();
 }
 
 static void worker_ending(struct worker *worker)
 {
 	tally_worker_close();
+	rules_worker_stop();
 	sequences_worker_stop();
 	shapes_stop();
 	list_each(link, &worker->shards)

@@ -12,6 +12,7 @@
 #include "query/analyser.h"
 #include "relay/events.h"
 #include "relay/timeouts.h"
+#include "rules/book.h"
 #include "tally/tally.h"
 
 enum { CLOSING_ROUNDS = 3 };
@@ -192,6 +193,7 @@ bool proxy_configure(const struct config *config, struct error *error)
 static void on_sweep(evutil_socket_t fd, short what, void *arg)
 {
 	(void)fd, (void)what, (void)arg;
+	rules_sweep();
 	registry_sweep(proxy_config(), false);
 }
 
@@ -257,6 +259,7 @@ void proxy_stop(void)
 	kept_drop(&kept);
 	registry_sweep(proxy_config(), true);
 	workers_stop();
+	rules_stop();
 	catalog_stop();
 	tally_free();
 	dial_shutdown();

@@ -5,6 +5,7 @@
 #include "catalog/watch.h"
 #include "link/input.h"
 #include "net/jobs.h"
+#include "rules/rules.h"
 #include "session/session.h"
 #include "tally/tally.h"
 
@@ -93,7 +94,7 @@ bool recognise_reads_text(const struct client *client)
 	const struct pool_settings *settings = &client->shard->settings;
 
 	return settings->session_state != SESSION_STATE_IGNORE || catalog_is_needed(client) || client->names.table ||
-	       tally_times(client->shard);
+	       rules_exist() || tally_times(client->shard);
 }
 
 /* A named statement outlasts the settings of the moment, so it always gets its shape. */

@@ -10,6 +10,7 @@
 #include "query/portals.h"
 #include "relay/batch.h"
 #include "rewrite/rewrite.h"
+#include "rules/rules.h"
 #include "sequences/sequences.h"
 #include "session/session.h"
 #include "wire/statement.h"
@@ -64,6 +65,8 @@ static void settle_client(struct server *server, struct client *client)
 		send_fence(server);
 		return;
 	}
+	if (client->front.under_way)
+		return;
 	client_note_rest(client, x->status);
 	if (is_being_asked(server, client) || x->status != 'I' || client->replication)
 		return;
@@ -114,6 +117,8 @@ struct server *client_interrupt(struct client *client)
 	if (client->is_console)
 		console_cancel(client);
 	if (client->is_console || client->state != CLIENT_READY || !client->query_start)
+		return NULL;
+	if (client->rules && rules_interrupt(client))
 		return NULL;
 	if (client->link == LINK_ATTACHED)
 		return client->server;

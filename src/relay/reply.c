@@ -11,6 +11,7 @@
 #include "relay/batch.h"
 #include "relay/release.h"
 #include "rewrite/rewrite.h"
+#include "rules/rules.h"
 #include "session/session.h"
 #include "tally/tally.h"
 
@@ -45,6 +46,21 @@ static inline bool drops_all_statements(const struct message *message)
 	const char *tag = command_tag(message);
 
 	return *tag == 'D' && (strcmp(tag, "DEALLOCATE ALL") == 0 || strcmp(tag, "DISCARD ALL") == 0);
+}
+
+/* Returns whether the client has been sent another message in place of this one. */
+static bool relay_for_rules(struct server *server, const struct owed *owed, const struct message *message)
+{
+	struct buf other = {0};
+
+	rules_reply(server->client, owed, message, &other);
+
+	bool replaces = buf_len(&other) && !other.failed;
+	if (replaces)
+		reply_write(server, buf_bytes(&other), buf_len(&other));
+	if (other.data)
+		buf_free(&other);
+	return replaces;
 }
 
 void reply_relay(struct server *server, struct owed *owed, const struct message *message)
@@ -84,6 +100,8 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 		catalog_note_error(server);
 	if (type == 'C' && entry.flags & OWED_CHANGES_NAMES)
 		prepared_completed(server);
+	if (client->rules && relay_for_rules(server, &entry, message))
+		return;
 	if (type == 'E' && (entry.name || entry.flags & OWED_USES_NAMES))
 		prepared_relay_error(server, &entry, message);
 	else if (type == 'Z' && client->begin)

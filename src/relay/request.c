@@ -14,6 +14,7 @@
 #include "relay/recognise.h"
 #include "relay/release.h"
 #include "rewrite/rewrite.h"
+#include "rules/rules.h"
 #include "sequences/sequences.h"
 #include "session/session.h"
 #include "wire/build.h"
@@ -133,6 +134,13 @@ static bool check_out(struct client *client)
 	return client->server || (client->link != LINK_QUEUED && client_acquire(client));
 }
 
+/* For a request that a feature has begun on. On another server it would begin again, perhaps without end. */
+static bool keep_server(struct client *client)
+{
+	client_note_under_way(client);
+	return false;
+}
+
 /* Shows a linked client's request to each feature that may step in, and sends it. */
 static bool forward(struct client *client, struct request *request)
 {
@@ -148,6 +156,8 @@ static bool forward(struct client *client, struct request *request)
 	has_effects |= request->reach & (CATALOG_EFFECTS | CATALOG_DYNAMIC) || message->type == 'F';
 	if (has_effects && message->type == 'B' && message->present < message->size)
 		return false;
+	if (client->rules && !rules_start(client))
+		return false;
 	if (!attach(client, request) || (client->server->ahead_until && client_awaits_ahead(client)))
 		return false;
 	if (sequences_concern(request))
@@ -156,7 +166,7 @@ static bool forward(struct client *client, struct request *request)
 		session_describe(client, request);
 	if (rewrites_first(client, request, has_effects)) {
 		if (rewrite_request(client, request) == REQUEST_WAIT)
-			return false;
+			return keep_server(client);
 		return begin_send(client, request) && send_on(client, request);
 	}
 	/* Statements can be tried out harmlessly only on a server that is at rest. */
@@ -172,7 +182,7 @@ static bool forward(struct client *client, struct request *request)
 	if (verdict == REQUEST_FORWARD && may_be_rewritten(client, request))
 		verdict = rewrite_request(client, request);
 	if (verdict == REQUEST_WAIT || (verdict == REQUEST_FORWARD && !send_on(client, request)))
-		return false;
+		return keep_server(client);
 	if (verdict == REQUEST_FORWARD && client->server && (message->type == 'Q' || message->type == 'S') &&
 	    session_is_watching(client))
 		session_sent(client, request);
@@ -216,10 +226,11 @@ static bool is_void(struct client *client, const struct request *request)
 /* What can be settled about a recognised request before it takes a server. */
 static enum verdict decide(struct client *client, struct request *request)
 {
-	if (client_is_attached(client))
-		return REQUEST_FORWARD;
+	enum verdict verdict = rules_exist() || client->rules ? rules_decide(client, request) : REQUEST_FORWARD;
 
-	enum verdict verdict = begin_decide(client, request);
+	if (verdict != REQUEST_FORWARD || client_is_attached(client))
+		return verdict;
+	verdict = begin_decide(client, request);
 	if (verdict != REQUEST_FORWARD || request->message.type != 'P' || client->server ||
 	    client->begin == BEGIN_FAILED)
 		return verdict;
@@ -338,6 +349,8 @@ void request_input(struct conn *conn)
 		server_settle(client->server);
 	if (client->state == CLIENT_CLOSED)
 		return;
+	if (client->rules)
+		rules_rest(client);
 	if (buf_len(&conn->in) >= HELD_INPUT_MAX && held_up(client))
 		conn_pause(conn);
 	else if (conn->paused && !client_is_blocked(client))

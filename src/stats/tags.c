@@ -5,15 +5,10 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { COMMENT_MAX = 2048, TAGS_MAX = 16 };
+enum { COMMENT_MAX = 2048 };
 
 static const char *const wanted_keys[] = {"action",    "application", "controller", "db_driver",
                                           "framework", "job",         "route"};
-
-struct tag {
-	const char *key, *value;
-	size_t key_len, value_len;
-};
 
 static bool is_wanted(const struct tag *tag)
 {
@@ -51,23 +46,29 @@ static const char *read_tag(const char *pos, const char *end, struct tag *tag)
 	return *pos == ',' ? skip_spaces(pos + 1, end) : NULL;
 }
 
-static void count_tag(struct breakdown *tags, const struct tag *tag)
+/* Takes one byte of the value, from *offset on. */
+static char decode(const struct tag *tag, size_t *offset)
+{
+	const unsigned char *at = (const unsigned char *)tag->value + (*offset)++;
+
+	if (at[0] == '%' && tag->value_len - *offset >= 2 && isxdigit(at[1]) && isxdigit(at[2])) {
+		*offset += 2;
+		return (char)strtol((char[]){(char)at[1], (char)at[2], '\0'}, NULL, 16);
+	}
+	if (at[0] == '\\' && at[1] == '\'' && *offset < tag->value_len)
+		return tag->value[(*offset)++];
+	return (char)at[0];
+}
+
+static void count_tag(struct breakdown *counts, const struct tag *tag)
 {
 	char name[SHARE_NAME_SIZE - 1];
 	size_t len = tag->key_len + 1;
 
 	memcpy(name, tag->key, len);
-	for (size_t i = 0; i < tag->value_len && len < sizeof(name); i++) {
-		const unsigned char *at = (const unsigned char *)tag->value + i;
-
-		if (at[0] == '%' && tag->value_len - i > 2 && isxdigit(at[1]) && isxdigit(at[2])) {
-			name[len++] = (char)strtol((char[]){(char)at[1], (char)at[2], '\0'}, NULL, 16);
-			i += 2;
-		} else if (at[0] != '\\' || at[1] != '\'') {
-			name[len++] = (char)at[0];
-		}
-	}
-	breakdown_count(tags, name, len);
+	for (size_t offset = 0; offset < tag->value_len && len < sizeof(name);)
+		name[len++] = decode(tag, &offset);
+	breakdown_count(counts, name, len);
 }
 
 /* Finds the inside of the block comment that ends the text. */
@@ -89,17 +90,41 @@ static const char *comment_start(const char *text, const char **end)
 	return NULL;
 }
 
-void tags_count(struct breakdown *tags, const char *text, size_t len)
+void tags_read(struct tags *tags, const char *text, size_t len)
 {
 	const char *end = text + len;
 	const char *pos = comment_start(text, &end);
-	struct tag found[TAGS_MAX];
-	size_t count = 0;
 
-	while (pos && pos < end && count < TAGS_MAX) {
-		pos = read_tag(pos, end, &found[count]);
-		count += pos && is_wanted(&found[count]);
-	}
-	for (size_t i = 0; pos && i < count; i++)
-		count_tag(tags, &found[i]);
+	for (tags->count = 0; pos && pos < end && tags->count < TAGS_MAX; tags->count++)
+		pos = read_tag(pos, end, &tags->list[tags->count]);
+	if (!pos)
+		tags->count = 0;
+}
+
+static bool has_value(const struct tag *tag, const char *value)
+{
+	size_t offset = 0;
+
+	while (offset < tag->value_len && *value)
+		if (decode(tag, &offset) != *value++)
+			return false;
+	return offset == tag->value_len && !*value;
+}
+
+bool tags_have(const struct tags *tags, const char *key, const char *value)
+{
+	for (const struct tag *tag = tags->list; tag < tags->list + tags->count; tag++)
+		if (strlen(key) == tag->key_len && memcmp(key, tag->key, tag->key_len) == 0 && has_value(tag, value))
+			return true;
+	return false;
+}
+
+void tags_count(struct breakdown *counts, const char *text, size_t len)
+{
+	struct tags tags;
+
+	tags_read(&tags, text, len);
+	for (size_t i = 0; i < tags.count; i++)
+		if (is_wanted(&tags.list[i]))
+			count_tag(counts, &tags.list[i]);
 }

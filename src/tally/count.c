@@ -17,7 +17,7 @@ static _Thread_local struct query_counts untracked;
 bool tally_times(const struct shard *shard)
 {
 	return shard->settings.track_queries || shard->settings.pipeline_depth > 1 ||
-	       worker_settings()->log_min_duration;
+	       shard->settings.queue_policy == QUEUE_FAIR || worker_settings()->log_min_duration;
 }
 
 static bool is_tracked(const struct server *server)

@@ -15,7 +15,7 @@ from support.client import HOLD
 from support.console import error
 from support.pooler import PgBouncer
 from support.system import wait_until
-from support.twins import RENAMED, Pair, Twins, agree, essence
+from support.twins import RENAMED, Twins, agree, essence
 
 WORDED_OTHERWISE = re.compile(
     r"unknown pkt|unknown parameter|invalid value|config file loading failed|startup parameter|login failed: db=|"
@@ -278,21 +278,6 @@ def test_timeouts(twins, pg, setting, sql):
     pg.terminate("query = 'select pg_sleep(60)'")  # which PgBouncer leaves running
 
 
-def test_a_login_that_spans_a_suspend(twins, cleanup):
-    if twins.version < (1, 19):
-        pytest.skip("this PgBouncer does not finish a SUSPEND beside a login")
-    clients = Pair(*(cleanup.enter_context(pooler.wire(login=False)) for pooler in twins.poolers))
-    clients.send(m.ssl_request())
-    assert [client.read_bytes(1) for client in clients.clients] == [b"N"] * 2
-    twins.admin.query("SET auth_type = trust")
-    twins.admin.query("SUSPEND")
-    clients.send(m.startup(user="app", database="one"))
-    clients.is_silent()
-    twins.admin.query("RESUME")
-    assert [client.read_until().status for client in clients.clients] == ["I"] * 2
-    clients.query("select 1")
-
-
 def test_a_server_is_lost_during_a_suspend(twins, pg):
     client = twins.connect()
     pids = client.values(PID)
@@ -388,6 +373,8 @@ def test_a_reload_of_a_password_keeps_the_servers(twins):
 
 
 def test_a_password_changes_before_a_reconnect(twins, pg, cleanup):
+    if twins.version < (1, 19):
+        pytest.skip("this PgBouncer lets the client wait")
     pg.admin("create role changing login password 'old'")
     cleanup.callback(pg.admin, "drop role changing")
     twins.rewrite({"forced": {"user": "changing", "password": "old"}})

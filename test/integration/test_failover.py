@@ -174,7 +174,7 @@ def test_new_clients_learn_of_an_upgrade(make_pooler, make_relay, pg, pg18):
 
 def serve_once_each(clients):
     """Has every client hold a server at one moment."""
-    for command in ("begin", "commit"):
+    for command in (HOLD, "commit"):
         for client in clients:
             assert not client.query(command).errors
 

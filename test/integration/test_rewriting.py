@@ -355,7 +355,7 @@ def test_unnamed_statements_with_literals(pair, db):
         all_rewritten(pair, unnamed(template.format(good)))
         assert pair.same(unnamed(template.format(bad))).kinds == "EZ"
         if db.version >= 14:
-            pair.same("begin", unnamed(template.format(bad)), "rollback", rewritten=1)
+            pair.same(HOLD, unnamed(template.format(bad)), "rollback", rewritten=1)
     all_rewritten(pair, unnamed("insert into child values (1, 99) returning id"))
 
 

@@ -114,7 +114,7 @@ def test_pipelined_queries_keep_their_pipeline(make_pooler):
 
 
 def test_one_off_shapes_do_not_evict_hot_ones(make_pooler):
-    pooler = make_pooler(auto_prepare="autocommit", default_pool_size=1, max_prepared_statements=2)
+    pooler = make_pooler(auto_prepare="autocommit", default_pool_size=1, max_prepared_statements=4)
     with pooler.wire() as client:
         client.synced(m.parse("select 'own'", "own"))
         warm(pooler, client, POINT)

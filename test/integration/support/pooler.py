@@ -69,8 +69,8 @@ def tls_settings(ca):
 class Pooler(Endpoint):
     """`dir` holds the files and the Unix socket. `log()` is what the process wrote to stdout and stderr."""
 
-    def __init__(self, binary, parent, server, databases=None, users=None, peers=None, auth=None, env=None,
-                 **settings):
+    def __init__(self, binary, parent, server, databases=None, users=None, peers=None, rules=None, auth=None,
+                 env=None, **settings):
         self.binary, self.server, self.bindir, self.env = binary, server, server.bindir, env
         self.dir = make_dir(parent, "pooler-")
         self.ini_path, self.auth_path = self.dir / "pgtally.ini", self.dir / "userlist.txt"
@@ -78,7 +78,7 @@ class Pooler(Endpoint):
         self.port = settings.get("listen_port") or free_port()
         self.databases = {server.dbname: {}} if databases is None else databases
         self.dbname = next((name for name in self.databases if name != "*"), server.dbname)
-        self.users, self.peers = users or {}, peers or {}
+        self.users, self.peers, self.rules = users or {}, peers or {}, rules or {}
         self.auth = dict(PASSWORDS if auth is None else auth)
         self.settings = {
             "listen_addr": self.host, "listen_port": self.port, "unix_socket_dir": self.dir,
@@ -100,7 +100,7 @@ class Pooler(Endpoint):
                 dbname = None if name == "*" else self.server.dbname
                 entry = {"host": self.server.host, "port": self.server.port, "dbname": dbname, **entry}
             lines.append(f"{name} = {_pairs(entry)}")
-        for section, entries in (("users", self.users), ("peers", self.peers)):
+        for section, entries in (("users", self.users), ("peers", self.peers), ("rules", self.rules)):
             if entries:
                 lines += [f"[{section}]", *(f"{name} = {_pairs(entry)}" for name, entry in entries.items())]
         lines += ["[pgbouncer]", *(f"{k} = {v}" for k, v in self.settings.items() if v is not None)]
