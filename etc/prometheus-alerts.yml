@@ -25,6 +25,30 @@ groups:
         annotations:
           summary: "{{ $labels.user }}@{{ $labels.database }} on {{ $labels.instance }} has waiting clients and no server"
 
+      # These two need no traffic to get through, so they fire when nothing does.
+      - alert: PgtallyOutage
+        expr: >-
+          increase(pgtally_pool_failed_waits_total[2m]) > 0
+          and increase(pgtally_statement_errors_total[2m]) >= 0.5 * increase(pgtally_statement_calls_total[2m])
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most clients of {{ $labels.user }}@{{ $labels.database }} on {{ $labels.instance }} get no server"
+
+      - alert: PgtallyServerLoginsFailing
+        expr: increase(pgtally_host_login_failures_total[1m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing to log in to {{ $labels.host }}:{{ $labels.port }}; SHOW HOSTS has the error"
+
+      - alert: PgtallyPoolPinned
+        expr: pgtally_pool_pinned_servers > 0 and pgbouncer_pools_client_waiting_connections > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients of {{ $labels.user }}@{{ $labels.database }} wait while {{ $value }} servers are pinned"
+
       - alert: PgtallyClientsWaiting
         expr: >-
           histogram_quantile(0.95, rate(pgtally_pool_wait_seconds_bucket[5m])) > 0.1

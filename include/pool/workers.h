@@ -17,6 +17,7 @@ struct proxy_state {
 	atomic_bool suspended; /* no new request is read, except from the console */
 	_Atomic enum proxy_shutdown shutdown;
 	_Atomic int clients; /* every open client socket, including logins and the console */
+	usec_t started;      /* since 1970; set before the workers start */
 	_Atomic int consoles;
 	_Atomic int servers; /* every server slot in use */
 };

@@ -142,12 +142,20 @@ static struct evhttp_request *call_end(struct call *call)
 	return request;
 }
 
+/* A browser would meet the page's own requests with a dialog each, so those get a scheme that it does not know. */
+static const char *challenge_for(struct evhttp_request *request)
+{
+	return *parameter(evhttp_request_get_input_headers(request), "X-Requested-With")
+	               ? "Page realm=\"pgtally\""
+	               : "Basic realm=\"pgtally\", charset=\"UTF-8\"";
+}
+
 static void call_refuse(struct call *call, int status, const char *why)
 {
 	/* An answer may close the connection at once, which must then find nothing to do. */
 	call->connection = NULL;
 	if (status == HTTP_UNAUTHORIZED_401)
-		add_header(call->request, "WWW-Authenticate", "Basic realm=\"pgtally\", charset=\"UTF-8\"");
+		add_header(call->request, "WWW-Authenticate", challenge_for(call->request));
 	if (status == HTTP_TOO_MANY_429)
 		add_header(call->request, "Retry-After", "1");
 	respond_line(call->request, status, why);

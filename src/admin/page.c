@@ -11,6 +11,10 @@
 	X(page_icon, "icon.svg", "/icon.svg", "image/svg+xml") \
 	X(page_script, "page.js", "/page.js", SCRIPT) \
 	X(page_parts, "parts.js", "/parts.js", SCRIPT) \
+	X(page_patch, "patch.js", "/patch.js", SCRIPT) \
+	X(page_route, "route.js", "/route.js", SCRIPT) \
+	X(page_status, "status.js", "/status.js", SCRIPT) \
+	X(page_summary, "summary.js", "/summary.js", SCRIPT) \
 	X(page_views, "views.js", "/views.js", SCRIPT) \
 	X(page_detail, "detail.js", "/detail.js", SCRIPT)
 #define SCRIPT "text/javascript; charset=utf-8"

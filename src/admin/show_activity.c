@@ -50,8 +50,11 @@ static int clients_blocked(const struct client *client)
 {
 	int queued = 0;
 
-	for (unsigned i = 0; client->server && !shard_paused(client->shard) && i < proxy_worker_count(); i++)
-		queued += client->shard->pool->shards[i].shown.waiters;
+	for (unsigned i = 0; client->server && !shard_paused(client->shard) && i < proxy_worker_count(); i++) {
+		const struct shard *shard = &client->shard->pool->shards[i];
+
+		queued += shard == client->shard ? shard->waiter_count : shard->shown.waiters;
+	}
 	return queued;
 }
 

@@ -1,5 +1,6 @@
 /* The totals of the query table, and the reports that take its rows apart. */
 #include "admin/view.h"
+#include "pool/workers.h"
 #include "tally/table.h"
 
 #define AS_COLUMN(name, help) #name " "
@@ -39,10 +40,12 @@ void show_query_totals(struct showing *showing)
 	report_columns(report, COLUMN_TEXT, "since");
 	report_columns(report, COLUMN_INT8,
 	               "tracked evicted " QUERY_COUNTERS(AS_COLUMN) "recent_calls recent_errors recent_total_time");
+	report_columns(report, COLUMN_TEXT, "started");
 	report_moment(report, table->since);
 	REPORT_NUMBERS(report, query_table_size(table), table->evicted);
 	report_numbers(report, totals, QUERY_COUNTER_COUNT);
 	REPORT_NUMBERS(report, recent.calls, recent.errors, recent.total_time);
+	report_moment(report, proxy_state.started);
 }
 
 static void add_buckets(struct report *report, const struct query_row *row, usec_t now)

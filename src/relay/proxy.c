@@ -208,6 +208,7 @@ bool proxy_start(struct loop *control, const struct config *config, struct error
 {
 	bool started = true;
 
+	proxy_state.started = clock_read(CLOCK_REALTIME);
 	link_events = &relay_link_events;
 	workers_set_config(config, tls_contexts_new(&config->settings, error));
 	if (!proxy_tls() || !dial_init(control, config, error) || !analyser_start(error) ||

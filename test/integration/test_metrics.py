@@ -3,6 +3,7 @@ import json
 import re
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from support import messages as m
@@ -162,11 +163,14 @@ def incident(bad):
         series("pgtally_pool_wait_seconds_bucket", growth(10, 99), le="0.05", **POOL),
         series("pgtally_pool_wait_seconds_bucket", growth(100, 100), le="1", **POOL),
         series("pgtally_pool_wait_seconds_bucket", growth(100, 100), le="+Inf", **POOL),
+        series("pgtally_pool_failed_waits_total", growth(5, 0), **POOL),
+        series("pgtally_pool_pinned_servers", level(2, 0), **POOL),
+        series("pgtally_host_login_failures_total", growth(4, 0), host="db1", port=5432),
         series("pgbouncer_used_clients", level(95, 85)),
         series("pgbouncer_config_max_client_connections", level(100, 100)),
         series("pgtally_worker_cpu_seconds_total", growth(57, 45), worker=0),
         series("pgtally_statement_calls_total", growth(600, 600), **POOL),
-        series("pgtally_statement_errors_total", growth(60, 6), **POOL),
+        series("pgtally_statement_errors_total", growth(400, 6), **POOL),
         series("pgtally_statement_subxact_overflows_total", growth(1, 0), **POOL),
         series("pgtally_query_duration_seconds_count", growth(600, 600), **QUERY),
         series("pgtally_query_duration_seconds_sum", f"0+6x99 600+{30 if bad else 12}x50", **QUERY),
@@ -182,3 +186,21 @@ def test_each_alert_fires_only_when_it_should(workdir, bad):
     path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": [
         {"interval": "1m", "input_series": incident(bad), "promql_expr_test": [check]}]}))
     promtool("test", "rules", path)
+
+
+def test_alerts_fire_on_a_real_outage(make_pooler, db, workdir, cleanup, wire):
+    """The shipped rules, with their minutes shortened to seconds."""
+    rules = workdir / "quick.yml"
+    rules.write_text(re.sub(r"for: \d+m", "for: 1s", re.sub(r"\[\d+m\]", "[5s]", RULES.read_text())))
+    web = Web(make_pooler, default_pool_size=1, query_wait_timeout=0.2, server_login_retry=0.2,
+              databases={db.dbname: {}, "locked": {"user": "md5_user", "password": "wrong"}})
+    prometheus = cleanup.enter_context(Prometheus(workdir, [web.address], rules))
+    wire(web.pooler).run("begin; select 1")
+
+    def firing():
+        for name in db.dbname, "locked":
+            with pytest.raises(psycopg.Error):
+                web.pooler.sql("select 1", dbname=name)
+        return {labels["alertname"] for labels, _ in prometheus.query('ALERTS{alertstate="firing"}')}
+
+    wait_until(lambda: {"PgtallyOutage", "PgtallyServerLoginsFailing"} <= firing(), timeout=60)

@@ -23,7 +23,7 @@ SPELLINGS = {
 
 def fingerprint(pooler, sql, text):
     pooler.sql(sql)
-    return next(row["fingerprint"] for row in pooler.console("SHOW QUERIES") if text in row["query"])
+    return next(row["fingerprint"] for row in pooler.console("SHOW QUERIES") if text in row["query"][:40].partition(" as ")[0])
 
 
 def counts(pooler, name="r"):

@@ -1,10 +1,12 @@
 // The panel about one query.
 import { badge, bytes, chart, count, decimal, duration, el, note, owner, report, sql, tiles, toned } from "./parts.js";
+import { linkTo } from "./route.js";
 
 const BARS = 36;
+let plan; // the latest that was asked for: {selected, lines, failure}
 
 function section(title, aside, ...children) {
-	return el("section", {}, el("h3", {}, title, note(aside)), ...children);
+	return el("section", { "data-key": title }, el("h3", {}, title, note(aside)), ...children);
 }
 
 // Regroups the histogram into bars of equal width on a logarithmic scale. A bucket that spans two is shared out.
@@ -21,7 +23,7 @@ function distribution(query, buckets) {
 		title: `${duration(edge(i))} to ${duration(edge(i + 1))}: ${count(value)} calls`,
 		tone: edge(i) > query.p95_time ? "warn" : "",
 	}));
-	return section("Latency", "amber is slower than p95",
+	return section("Latency", "all time; amber is slower than p95",
 		chart("Calls by latency", bars, [0, 1, 2, 3].map(i => duration(edge(i * width / 3)))));
 }
 
@@ -47,35 +49,69 @@ function rewriting(rows) {
 	return section("Rewriting", "", lines.length ? lines : note("Not tried. auto_prepare is off, or this has not repeated as a simple query."));
 }
 
-function figures(query) {
-	return el("dl", { class: "tiles" }, tiles([
-		["Calls", count(query.calls)],
-		["Total time", duration(query.total_time)],
+function figures(query, period) {
+	const sinceStart = [
+		["max", duration(query.max_time)],
 		["Rows a call", decimal(query.rows / query.calls)],
-		["Errors", toned(query.errors, "bad")],
-		...["p50", "p95", "p99", "max"].map(rank => [rank, duration(query[`${rank}_time`])]),
-		["Queued", duration(query.wait_time)],
 		["Idle in xact", duration(query.idle_in_xact_time)],
 		["Sent", bytes(query.bytes_sent)],
 		["Overflows", toned(query.subxact_overflows, "bad")],
-	]));
+	];
+	return section(period ? "Last 5 min" : "All time", "", el("dl", { class: "tiles" }, tiles([
+		["Calls", count(query[`${period}calls`])],
+		["Total time", duration(query[`${period}total_time`])],
+		["Queued", duration(query[`${period}wait_time`])],
+		["Errors", toned(query[`${period}errors`], "bad")],
+		...["p50", "p95", "p99"].map(rank => [rank, duration(query[`${period}${rank}_time`])]),
+		...period ? [] : sinceStart,
+	])));
 }
 
-export async function loadDetail({ database, user, fingerprint }) {
+const action = (name, text) => el("button", { type: "button", class: "action", "data-action": name }, text);
+const quoted = text => `'${text.replaceAll("'", "''")}'`;
+
+// It takes a server from the pool, so it is fetched only on request.
+export async function fetchPlan(selected) {
+	const where = `database = ${quoted(selected.database)} AND user = ${quoted(selected.user)}`;
+	const outcome = await report("plan", { fingerprint: selected.fingerprint, where })
+		.then(lines => ({ lines }), error => ({ failure: error.message }));
+	plan = { selected: JSON.stringify(selected), ...outcome };
+}
+
+function planSection(selected) {
+	const { lines, failure } = plan?.selected === JSON.stringify(selected) ? plan : {};
+	return section("Plan", action("plan", lines ? "Ask again" : "Ask the server"),
+		lines ? el("pre", { class: "plan" }, el("code", {}, lines.map(line => line.plan).join("\n")))
+			: note(failure ?? "Its generic plan, for admins. The query is not run."));
+}
+
+function ruleSection({ fingerprint }) {
+	const command = `SET RULE cap_${fingerprint.slice(0, 8)} = 'fingerprint=${fingerprint} max_active=1 expires=3600';`;
+	return section("Contain it", action("copy", "Copy"), el("pre", {}, el("code", { id: "command" }, command)),
+		note("On the console, this lets one run at a time for an hour. action=block stops it altogether."));
+}
+
+export async function loadDetail(route) {
+	const { database, user, fingerprint } = route.selected;
 	const reports = ["queries", "query_latency", "query_trend", "query_breakdown", "rewrites"];
 	const [[query], buckets, minutes, breakdown, rewrites] = await Promise.all(reports.map(async name =>
 		(await report(name, { fingerprint })).filter(row => row.database === database && row.user === user)));
-	const heading = el("h2", {}, fingerprint, el("a", { href: "#queries", "data-focus": "close" }, "Close"));
-	if (!query) return [heading, note("This query is not in the statistics.")];
+	const heading = el("div", { "data-key": "heading" },
+		el("h2", {}, fingerprint, el("a", { href: linkTo({ ...route, selected: null }) }, "Close")),
+		query ? note(owner(query), ` · last seen ${query.last_seen}`) : note("This query is not in the statistics."));
+	if (!query) return [heading];
 	return [
-		el("div", {}, heading, note(`${owner(query)} · last seen ${query.last_seen}`)),
-		el("pre", {}, sql(query.query)),
-		figures(query),
+		heading,
+		el("pre", { "data-key": "text" }, sql(query.query)),
+		figures(query, route.period),
 		distribution(query, buckets),
 		el("div", { class: "pair" }, trend("Calls a minute", minutes, "calls", count), trend("Mean time", minutes, "mean_time", duration)),
 		shares("Errors by SQLSTATE", breakdown, "sqlstates"),
+		shares("Errors by application", breakdown, "error_applications"),
+		planSection(route.selected),
+		ruleSection(query),
 		rewriting(rewrites),
 		shares("Applications", breakdown, "applications"),
 		shares("Tags", breakdown, "tags"),
-	].filter(Boolean);
+	];
 }

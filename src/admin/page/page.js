@@ -1,142 +1,172 @@
-// Routing, polling and the table. The address's fragment holds the view and the selected query.
-import { loadDetail } from "./detail.js";
-import { count, duration, el, isPooled, report, sum, tiles, toned } from "./parts.js";
-import { queryLink, views } from "./views.js";
+// Polling, the table and the reader's actions.
+import { fetchPlan, loadDetail } from "./detail.js";
+import { count, el, report } from "./parts.js";
+import { patch } from "./patch.js";
+import { linkTo, readRoute } from "./route.js";
+import { setStatus, status } from "./status.js";
+import { findings, summary } from "./summary.js";
+import { views } from "./views.js";
 
 const INTERVAL = 2000;
 const ROWS = 100;
+const FINDINGS = 8;
 const $ = id => document.getElementById(id);
-const state = { view: null, selected: null, order: "", direction: "desc", period: "", live: true };
+let route, view;
 let latest = 0; // only the newest refresh may draw
-let timer;
-let previous; // the traffic counters at an earlier refresh
-let rates;
+let timer, watchdog;
+let started; // when the pooler did
+let released = Promise.resolve(); // settles once no button of the pointer is down
+let opener; // what had the focus, and how far the page was scrolled, before the detail opened
 
-function sortBy(column) {
-	const natural = column.style === "wide" ? "asc" : "desc";
-	state.direction = column.name !== state.order ? natural : state.direction === "asc" ? "desc" : "asc";
-	state.order = column.name;
-	refresh();
-}
+const columns = (totals = {}) => view.columns(route.period, totals);
+const order = () => columns().some(column => column.name === route.order) ? route.order : view.order(route.period);
+const sameQuery = (a, b) => ["database", "user", "fingerprint"].every(key => a?.[key] === b?.[key]);
 
 function heading(column) {
-	const button = el("button", { type: "button", "data-focus": column.name }, column.label);
-	button.onclick = () => sortBy(column);
-	const sort = column.name === state.order && `${state.direction}ending`;
-	return el("th", { class: column.style, scope: "col", "aria-sort": sort }, button);
+	const sort = column.name === order() && `${route.direction}ending`;
+	return el("th", { class: column.style, scope: "col", "aria-sort": sort },
+		el("button", { type: "button", "data-action": "sort", "data-column": column.name }, column.label));
 }
 
-function tableRow(row, columns) {
-	const link = queryLink(row);
-	const selected = state.selected && link === queryLink(state.selected);
-	const tr = el("tr", { class: link && (selected ? "link selected" : "link") },
-		columns.map(column => el("td", { class: column.style, "data-label": column.label }, ...[column.cell(row)].flat())));
-	if (link) tr.onclick = () => { if (getSelection().isCollapsed) location.hash = link; };
-	return tr;
+function tableRow(row, shown) {
+	const style = row.fingerprint && (sameQuery(row, route.selected) ? "link selected" : "link");
+	return el("tr", { class: style, "data-key": view.key(row) },
+		shown.map(column => el("td", { class: column.style, "data-label": column.label }, ...[column.cell(row)].flat())));
 }
 
 function drawTable(rows, totals) {
-	const { view } = state;
-	const columns = view.columns(state.period, totals);
-	$("rows").replaceChildren(rows.length
-		? el("table", {}, el("thead", {}, el("tr", {}, columns.map(heading))), el("tbody", {}, rows.map(row => tableRow(row, columns))))
-		: el("p", { class: "empty" }, $("search").value ? "Nothing matches." : view.empty));
+	const shown = columns(totals);
+	patch($("rows"), rows.length
+		? el("table", {}, el("thead", {}, el("tr", {}, shown.map(heading))), el("tbody", {}, rows.map(row => tableRow(row, shown))))
+		: el("p", { class: "empty" }, route.search ? "Nothing matches." : view.empty));
 	$("count").textContent = `${rows.length} of ${count(rows.matched)} ${view.noun}` +
 		(view === views.queries ? ` · counted since ${totals.since}` : "");
-	if (document.activeElement !== $("order") || $("order").value !== state.order) {
-		$("order").replaceChildren(...columns.map(column => new Option(`By ${column.label.toLowerCase()}`, column.name, false, column.name === state.order)));
-	}
-	$("order").onchange = () => sortBy(columns[$("order").selectedIndex]);
+	patch($("order"), shown.map(column => new Option(`By ${column.label.toLowerCase()}`, column.name)));
+	$("order").value = order();
 }
 
-function measureRates(stats) {
-	const now = { at: performance.now(), queries: sum(stats, "query_count"), time: sum(stats, "query_time") };
-	if (previous && now.at - previous.at < INTERVAL / 2) return;
-	if (previous && now.queries >= previous.queries) {
-		const queries = now.queries - previous.queries;
-		rates = { queries: queries / (now.at - previous.at) * 1000, mean: (now.time - previous.time) / queries };
-	}
-	previous = now;
-}
-
-function drawSummary(allPools, stats, totals, flags) {
-	const pools = allPools.filter(isPooled);
-	const open = ["sv_active", "sv_idle", "sv_used", "sv_tested", "sv_login"].reduce((n, column) => n + sum(pools, column), 0);
-	measureRates(stats.filter(isPooled));
-	$("summary").replaceChildren(...tiles([
-		["Queries a second", count(rates?.queries)],
-		["Mean query time", duration(rates?.mean)],
-		["Errors, last 5 min", toned(totals.recent_errors, "bad")],
-		["Clients", count(sum(pools, "cl_active") + sum(pools, "cl_waiting"))],
-		["Clients waiting", toned(sum(pools, "cl_waiting"), "warn")],
-		["Servers busy", count(sum(pools, "sv_active")), el("small", {}, ` of ${count(open)} open`)],
-	]));
-	$("state").textContent = flags.find(flag => flag.key !== "active" && flag.value === "yes")?.key ?? "";
-	$("state").hidden = !$("state").textContent;
+function drawDetail(detail) {
+	const opens = detail && $("detail").hidden;
+	if (opens) opener = { node: document.activeElement, scrolled: scrollY };
+	patch($("detail"), detail ?? []);
+	$("detail").hidden = !detail;
+	document.body.classList.toggle("split", Boolean(detail));
+	if (opens) $("detail").querySelector("h2 a").focus();
+	if (detail || !opener) return;
+	opener.node.focus({ preventScroll: true });
+	scrollTo(0, opener.scrolled);
+	opener = null;
 }
 
 async function draw(turn) {
-	const selection = { order: state.order, direction: state.direction, search: $("search").value, limit: ROWS };
-	const [rows, detail, pools, stats, [totals], flags] = await Promise.all([state.view.load(selection),
-		state.selected && loadDetail(state.selected), ...["pools", "stats_totals", "query_totals", "state"].map(name => report(name))]);
+	// This one goes alone, so that a password that has changed costs one failed login.
+	const [totals] = await report("query_totals");
+	const selection = { order: order(), direction: route.direction, search: route.search, limit: ROWS };
+	const found = report("findings", { limit: ROWS });
+	const [rows, detail, pools, stats, flags, allFindings] = await Promise.all([view.load(selection, found),
+		route.selected && loadDetail(route), ...["pools", "stats_totals", "state"].map(name => report(name)), found]);
+	await released;
 	if (turn !== latest) return;
-	const focus = document.activeElement?.dataset.focus;
-	drawSummary(pools, stats, totals, flags);
+	if (started && started !== totals.started) setStatus({ restartedAt: totals.started });
+	started = totals.started;
+	patch($("summary"), summary(pools, stats, totals));
+	patch($("findings"), findings(Object.assign(allFindings.slice(0, FINDINGS), { matched: allFindings.matched })));
+	$("state").textContent = flags.find(flag => flag.key !== "active" && flag.value === "yes")?.key ?? "";
+	$("state").hidden = !$("state").textContent;
 	drawTable(rows, totals);
-	$("detail").replaceChildren(...detail ?? []);
-	$("detail").hidden = !detail;
-	document.body.classList.toggle("split", Boolean(detail));
-	if (focus) document.querySelector(`[data-focus="${CSS.escape(focus)}"]`)?.focus({ preventScroll: true });
+	drawDetail(detail);
 }
 
 async function refresh() {
+	if (status.loggedOut) return;
 	const turn = ++latest;
 	clearTimeout(timer);
-	const problem = await draw(turn).then(() => "", error => `No answer from the pooler, so these figures are old: ${error.message}`);
+	watchdog ??= setTimeout(() => setStatus({ problem: "it is taking too long" }), INTERVAL);
+	const failure = await draw(turn).catch(error => error);
 	if (turn !== latest) return;
-	$("problem").textContent = problem;
-	$("problem").hidden = !problem;
+	watchdog = clearTimeout(watchdog);
+	setStatus({ problem: failure?.message ?? "", loggedOut: failure?.status === 401 });
 	timer = setTimeout(poll, INTERVAL);
 }
 
-// Redrawing would take away the text that someone is copying.
+// New figures would change the text that someone is copying.
 function poll() {
-	if (state.live && !document.hidden && getSelection().isCollapsed) refresh();
+	if (!status.frozen && !status.held && !document.hidden) refresh();
 	else timer = setTimeout(poll, INTERVAL);
 }
 
-function route() {
-	const [name, parameters] = location.hash.slice(1).split("?");
-	const view = Object.hasOwn(views, name) ? views[name] : views.queries;
-	const selected = Object.fromEntries(new URLSearchParams(parameters));
-	if (view !== state.view) {
-		Object.assign(state, { view, direction: "desc", order: (view === views.queries ? state.period : "") + view.order });
-		Object.assign($("search"), { value: "", placeholder: view.hint });
+function follow() {
+	const before = view;
+	route = readRoute();
+	const known = Object.hasOwn(views, route.name);
+	if (!known) route.name = "queries";
+	view = views[route.name];
+	if (view !== before) {
+		patch($("rows"), el("p", { class: "empty" }, "Loading…"));
+		$("count").textContent = "";
 	}
-	state.selected = selected.fingerprint ? selected : null;
+	if (!route.selected) drawDetail(null);
+	$("stray").hidden = known && !route.malformed;
+	$("search").placeholder = view.hint;
+	if ($("search").value !== route.search) $("search").value = route.search;
 	for (const key in views) $(`tab-${key}`).ariaCurrent = views[key] === view ? "page" : null;
 	$("period").hidden = view !== views.queries;
+	for (const button of $("period").children) button.ariaPressed = button.dataset.recent === route.period;
 	refresh();
 }
 
-$("period").onclick = ({ target }) => {
-	if (!target.matches("button")) return;
-	const column = state.order.replace(/^recent_/, "");
-	state.period = target.dataset.recent;
-	state.order = state.period + (/^(calls|errors|(mean|p9.)_time)$/.test(column) ? column : "total_time");
-	for (const button of $("period").children) button.ariaPressed = button === target;
-	refresh();
+// Sorting and searching leave no steps in the browser's history.
+function choose(changes) {
+	const link = linkTo({ ...route, ...changes });
+	if (link === location.hash) refresh();
+	else location.replace(link);
+}
+
+function sortBy(name) {
+	const natural = columns().find(column => column.name === name).style === "wide" ? "asc" : "desc";
+	choose({ order: name, direction: name !== order() ? natural : route.direction === "asc" ? "desc" : "asc" });
+}
+
+const actions = {
+	sort: button => sortBy(button.dataset.column),
+	period({ dataset: { recent } }) {
+		const column = order().replace(/^recent_/, "");
+		choose({ period: recent, order: column === "query" ? column : recent + column });
+	},
+	freeze: () => setStatus({ frozen: !status.frozen }),
+	dismiss: () => setStatus({ restartedAt: "" }),
+	login: () => location.reload(),
+	plan: () => fetchPlan(route.selected).then(refresh),
+	copy() {
+		getSelection().selectAllChildren($("command"));
+		navigator.clipboard?.writeText($("command").textContent).catch(() => {});
+	},
 };
-$("live").onclick = () => {
-	state.live = !state.live;
-	Object.assign($("live"), { ariaPressed: state.live, textContent: state.live ? "Live" : "Frozen" });
-};
+
+addEventListener("click", ({ target }) => {
+	const button = target.closest("[data-action]");
+	if (button) actions[button.dataset.action](button);
+	else if (!target.closest("a") && getSelection().isCollapsed) {
+		const link = target.closest("tr.link")?.querySelector("a");
+		link?.focus({ preventScroll: true });
+		link?.click();
+	}
+});
+// A row must not move away between a press and its release.
+addEventListener("pointerdown", () => {
+	released = new Promise(resolve => {
+		for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(resolve), { once: true });
+		setTimeout(resolve, INTERVAL / 2);
+	});
+});
+document.addEventListener("selectionchange", () => setStatus({ held: !getSelection().isCollapsed }));
+$("order").onchange = () => sortBy($("order").value);
 $("search").oninput = () => {
 	clearTimeout(timer);
 	latest++;
-	timer = setTimeout(refresh, 200);
+	timer = setTimeout(() => choose({ search: $("search").value }), 200);
 };
-addEventListener("keydown", ({ key }) => { if (key === "Escape" && state.selected) location.hash = "#queries"; });
-addEventListener("hashchange", route);
-route();
-report("version").then(([row]) => { $("version").textContent = row.version; });
+addEventListener("keydown", ({ key }) => { if (key === "Escape" && route.selected) location.hash = linkTo({ ...route, selected: null }); });
+addEventListener("hashchange", follow);
+follow();
+report("version").then(([row]) => { $("version").textContent = row.version; }, () => {});

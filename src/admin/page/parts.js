@@ -28,7 +28,9 @@ export const note = (...children) => el("span", { class: "note" }, ...children);
 export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` }, text);
 export const toned = (n, tone, format = count) => el("span", { class: n ? tone : "zero" }, format(n));
 export const isPooled = row => row.database !== "pgbouncer"; // and not the console
-export const owner = row => row.database ? `${row.user} @ ${row.database}` : "all pools";
+// A name in a script that is written from the right must not turn round what stands beside it.
+export const isolated = text => /[^\0-\x7f]/.test(text) ? el("bdi", {}, text) : text;
+export const owner = row => el("span", {}, row.database ? [isolated(row.user), " @ ", isolated(row.database)] : "all pools");
 
 export function tiles(figures) {
 	return figures.map(([label, ...value]) => el("div", {}, el("dt", {}, label), el("dd", {}, ...value)));
@@ -58,17 +60,17 @@ const KEYWORDS = new Set(`all alter and any as asc begin between by call case co
 	right rollback savepoint select set skip table then to union update using values when where with`.split(/\s+/));
 
 export function sql(text) {
-	return el("code", {}, text.split(/("[^"]*"|'[^']*'|\$\d+|\w+)/).map(token => {
+	return el("code", {}, text.split(/("[^"]*"|'[^']*'|\$\d+|[\p{L}\p{M}\p{N}_]+)/u).map(token => {
 		if (KEYWORDS.has(token.toLowerCase())) return el("span", { class: "keyword" }, token);
-		return /^\$\d+$/.test(token) ? el("span", { class: "parameter" }, token) : token;
+		return /^\$\d+$/.test(token) ? el("span", { class: "parameter" }, token) : isolated(token);
 	}));
 }
 
 // One report of the JSON API as an array of objects. `matched` counts the rows before the limit.
 export async function report(name, parameters = {}) {
 	const url = new URL(`api/${name}?${new URLSearchParams(parameters)}`, location.origin + location.pathname);
-	const response = await fetch(url, { signal: AbortSignal.timeout(15000) });
-	if (!response.ok) throw new Error(`${response.status} ${await response.text()}`);
+	const response = await fetch(url, { headers: { "X-Requested-With": "fetch" }, signal: AbortSignal.timeout(15000) });
+	if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
 	const { columns, rows, matched } = await response.json();
 	return Object.assign(rows.map(row => Object.fromEntries(columns.map((column, i) => [column, row[i]]))), { matched });
 }

@@ -1,28 +1,21 @@
-// The three tables. A column is {name, label, cell, style}; `name` is the report's column that it sorts by.
-import { badge, count, duration, el, isPooled, meter, note, owner, report, sql, toned } from "./parts.js";
+// The tables. A column is {name, label, cell, style}; `name` is the report's column that it sorts by.
+import { badge, count, duration, el, isolated, isPooled, meter, note, owner, report, sql, toned } from "./parts.js";
+import { queryLink } from "./route.js";
 
 const figure = (name, label, format, style) => ({ name, label, style, cell: row => format(row[name]) });
 const failures = n => toned(n, "bad");
+const plainly = value => String(value ?? "–");
 const plain = n => toned(n, "");
 
-export function queryLink({ database, user, fingerprint }) {
-	return fingerprint && `#queries?${new URLSearchParams({ database, user, fingerprint })}`;
-}
+const queryKey = row => [row.database, row.user, row.fingerprint].join("/");
 
 function linked(row) {
 	const href = queryLink(row);
-	return el(href ? "a" : "span", { href, "data-focus": href }, sql(row.query ?? ""));
-}
-
-// Compares the last minutes with the time before them, once both have enough calls to mean something.
-function slowdown(row) {
-	const earlier = row.calls - row.recent_calls;
-	const ratio = row.recent_mean_time / ((row.total_time - row.recent_total_time) / earlier);
-	return earlier >= 20 && row.recent_calls >= 20 && ratio >= 1.5 && badge(`${ratio.toFixed(1)}× slower lately`, "warn");
+	return el(href ? "a" : "span", { href }, sql(row.query ?? ""));
 }
 
 function queryCell(row) {
-	return [linked(row), note(slowdown(row), row.subxact_overflows > 0 && badge("subtransaction overflow", "bad"),
+	return [linked(row), note(row.slower && badge("slower lately", "warn"), row.subxact_overflows > 0 && badge("subtransaction overflow", "bad"),
 		row.prepared_calls > 0 && badge("prepared", "good"), owner(row))];
 }
 
@@ -38,6 +31,13 @@ function queryColumns(period, totals) {
 		...period ? [] : [figure("rows", "Rows", count, "extra"), figure("wait_time", "Queued", duration, "extra")],
 		figure(`${period}errors`, "Errors", failures),
 	];
+}
+
+async function loadQueries(selection, findings) {
+	const rows = await report("queries", selection);
+	const slower = new Set((await findings).filter(finding => finding.kind === "slower").map(queryKey));
+	for (const row of rows) row.slower = slower.has(queryKey(row));
+	return rows;
 }
 
 function poolCell(pool) {
@@ -62,7 +62,7 @@ async function loadPools(selection) {
 }
 
 function clientCell(client) {
-	return [linked(client), note([`#${client.id}`, owner(client), client.application_name].filter(Boolean).join(" · "))];
+	return [linked(client), note(`#${client.id} · `, owner(client), client.application_name && [" · ", isolated(client.application_name)])];
 }
 
 function stateCell({ state }) {
@@ -71,15 +71,17 @@ function stateCell({ state }) {
 
 export const views = {
 	queries: {
-		order: "total_time",
+		order: period => `${period}total_time`,
+		key: queryKey,
 		noun: "queries",
 		hint: "Search SQL, pool or application",
 		empty: "No queries yet. They appear as clients send them, while track_queries is on.",
-		load: selection => report("queries", selection),
+		load: loadQueries,
 		columns: queryColumns,
 	},
 	pools: {
-		order: "cl_waiting",
+		order: () => "cl_waiting",
+		key: queryKey,
 		noun: "pools",
 		hint: "Search database or user",
 		empty: "No pools yet.",
@@ -95,7 +97,8 @@ export const views = {
 		],
 	},
 	activity: {
-		order: "xact_time",
+		order: () => "xact_time",
+		key: client => String(client.id),
 		noun: "clients",
 		hint: "Search SQL, application, state or pin",
 		empty: "No clients are connected.",
@@ -108,6 +111,43 @@ export const views = {
 			figure("xact_time", "Transaction", duration),
 			{ name: "subxacts", label: "Subxacts", cell: row => row.subxact_overflow ? badge(`${row.subxacts} overflow`, "bad") : plain(row.subxacts) },
 			figure("pinned", "Pinned", reason => reason ? badge(reason, "warn") : "–", "left"),
+			figure("blocks", "Blocks", n => toned(n, "warn")),
+			figure("server_pid", "server_pid", plainly, "extra"),
+		],
+	},
+	blockers: {
+		order: () => "held_time",
+		key: client => String(client.id),
+		noun: "clients",
+		hint: "Search SQL, application or address",
+		empty: "Nobody is waiting for a server.",
+		load: selection => report("blockers", selection),
+		columns: () => [
+			{ name: "query", label: "Client", style: "wide", cell: clientCell },
+			{ name: "state", label: "State", style: "left double", cell: stateCell },
+			{ name: "addr", label: "Address", style: "left double", cell: client => `${client.addr}:${client.port}` },
+			figure("server_pid", "server_pid", plainly),
+			figure("held_time", "Holding for", duration),
+			figure("idle_time", "Idle for", duration),
+			figure("blocks", "Blocks", n => toned(n, "warn")),
+			figure("wait_time", "Waiting for", duration),
+		],
+	},
+	rules: {
+		order: () => "matched",
+		key: rule => rule.name,
+		noun: "rules",
+		hint: "Search name or definition",
+		empty: "There are no rules. A query's detail has the command for one.",
+		load: selection => report("rules", selection),
+		columns: () => [
+			{ name: "name", label: "Rule", style: "wide", cell: rule => [el("strong", {}, rule.name), note(rule.definition)] },
+			figure("source", "From", plainly, "left"),
+			figure("matched", "Matched", plain),
+			figure("queued", "Queued", n => toned(n, "warn")),
+			figure("refused", "Refused", failures),
+			figure("timed_out", "Timed out", failures),
+			figure("expires_in", "Expires in", seconds => duration(seconds === null ? null : seconds * 1e6)),
 		],
 	},
 };

@@ -6,7 +6,7 @@
 import shutil
 
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common.exceptions import NoSuchElementException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 
@@ -56,11 +56,11 @@ class Browser:
         return self.driver.find_element(By.CSS_SELECTOR, selector)
 
     def click(self, selector):
-        """Tries again if a refresh has replaced the element meanwhile."""
+        """Waits for the element to appear."""
         def clicked():
             try:
                 self.find(selector).click()
-            except StaleElementReferenceException:
+            except NoSuchElementException:
                 return False
             return True
         wait_until(clicked, f"{selector} is clicked")

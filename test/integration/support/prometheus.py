@@ -17,7 +17,7 @@ class Prometheus:
     def __init__(self, directory, targets, rules):
         job = {"job_name": "pgtally", "static_configs": [{"targets": targets}],
                "basic_auth": {"username": "app", "password": PASSWORDS["app"]}}
-        config = {"global": {"scrape_interval": "1s"}, "scrape_configs": [job],
+        config = {"global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "scrape_configs": [job],
                   "rule_files": [str(write_file(directory / "rules.yml", rules.read_text()))]}
         self.port, self.log_path = free_port(), write_file(directory / "prometheus.log", "")
         with self.log_path.open("ab") as log:
