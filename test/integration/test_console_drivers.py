@@ -36,9 +36,10 @@ def test_asyncpg_and_its_pool(make_pooler):
     assert asyncio.run(ask()) == [[1], [1]]
 
 
-@pytest.mark.parametrize("sql", ["", ";", "-- ping", "select 1", "SET extra_float_digits = 3", "SET application_name = 'x'",
-                                 "select version()", "show transaction isolation level", "DISCARD ALL",
-                                 "select pg_catalog.set_config('search_path', '', false)"])
+@pytest.mark.parametrize("sql",
+                         ["", ";", "-- ping", "select 1", "SET extra_float_digits = 3", "SET application_name = 'x'",
+                          "select version()", "show transaction isolation level", "DISCARD ALL",
+                          "select pg_catalog.set_config('search_path', '', false)"])
 def test_what_drivers_open_and_check_a_connection_with(make_pooler, wire, sql):
     console = wire(make_pooler(), **CONSOLE)
     assert not (console.query(sql) + console.synced(m.extended(sql))).errors

@@ -69,7 +69,8 @@ def test_why_clients_wait(make_pooler, wire, holding, kind):
     waiter.send(m.query("select 2"))
     wait_until(lambda: [row["kind"] for row in findings(pooler)] == [kind])
     first, second = pooler.console("SHOW BLOCKERS")
-    assert (first["blocks"], bool(first["server_pid"]), second["state"], second["xact_time"]) == (1, True, "waiting", None)
+    assert (first["blocks"], bool(first["server_pid"]), second["state"], second["xact_time"]) == (1, True, "waiting",
+                                                                                                  None)
     if kind == "idle_holder":
         assert queries(pooler)["select $1"]["idle_in_xact_time"] >= 10 ** 6
 
@@ -106,7 +107,8 @@ def test_a_plan_is_shown_without_running_the_query(db, make_pooler, wire):
     db.sql("create table t (n int primary key, s text)")
     db.sql(f"alter database {db.dbname} set compute_query_id = on" if db.version > 13 else "select", user="postgres")
     pooler = make_pooler(stats_users="app")
-    wire(pooler).run("insert into t values (1, 'secret')", "update t set s = s || 'secret' where n in (1, 2)", "vacuum t")
+    wire(pooler).run("insert into t values (1, 'secret')", "update t set s = s || 'secret' where n in (1, 2)",
+                     "vacuum t")
     lines = pooler.console(f"SHOW PLAN {fingerprint(pooler, 'update')}")
     text = "\n".join(line["plan"] for line in lines)
     assert "Update on t" in text and "$" in text and "secret" not in text

@@ -134,7 +134,8 @@ def test_generated_regular_expressions_match_as_in_postgresql_or_refuse(shared18
 
 def test_maps_follow_regular_expressions_as_postgresql_does(shared, ca):
     maps = [(r"/^(.*)@example\.com$ \1", "ann@example.com", "ann"), (r'"/^(\w{2,3})\d+$" "x_\1"', "bob42", "x_bob"),
-            (r"/(a|ab)(c|bcd)? \1", "abc", "ab"), (r"/^(.*?)b \1_\1", "aabab", "aa_\\1"), ("/^ann guest", "anna", "guest"),
+            (r"/(a|ab)(c|bcd)? \1", "abc", "ab"), (r"/^(.*?)b \1_\1", "aabab", "aa_\\1"),
+            ("/^ann guest", "anna", "guest"),
             (r"/^ann \1", "ann", None), (r"ann \1", "ann", "\\1"), (r"/^(b)?ann x\1", "ann", None)]
     users = {"a", "x", "anna", *(user for _, _, user in maps if user)}
     shared.load("\n".join(f"hostssl d{n} all all cert map=m{n}" for n in range(len(maps))),
@@ -194,11 +195,13 @@ def test_lists_files_and_continued_lines(shared):
 
 def test_included_files_keep_their_place_in_the_order(shared18):
     folder = make_dir(shared18.server.data)
-    for name, text in {"10.conf": "host a,b all all password", "9.conf": "host b,c all all scram-sha-256\ninclude nested",
+    for name, text in {"10.conf": "host a,b all all password",
+                       "9.conf": "host b,c all all scram-sha-256\ninclude nested",
                        "nested": "host d all all password", ".hidden.conf": "nonsense", "old.bak": "nonsense"}.items():
         write_file(folder / name, text + "\n")
     write_file(shared18.server.data / "first", "host a all all reject\n")
-    shared18.load(f'include first\ninclude_if_exists absent\ninclude_dir "{folder.name}"\nhost d,e all all scram-sha-256')
+    shared18.load(f'include first\ninclude_if_exists absent\ninclude_dir "{folder.name}"\n'
+                  'host d,e all all scram-sha-256')
     assert [shared18.answer("app", database) for database in "abcdef"] == [
         "refused", "password", "sasl", "password", "sasl", "refused"]
     write_file(folder / "1.conf", "host all all all reject\n")
@@ -278,7 +281,8 @@ def test_clientcert_and_clientname(shared, ca):
         rules += ["hostssl dn all all cert clientname=DN map=m", "hostssl bare all all cert clientname=DN"]
     shared.load("\n".join(rules), r'm "/^O=A\\, B,CN=(.*)$" \1')
     own, other = ca.issue("app/O=A, B"), ca.issue("other")
-    assert [shared.answer("app", database, own) for database in ("ca", "full", "both")] == ["nothing"] * 2 + ["password"]
+    assert [shared.answer("app", database, own)
+            for database in ("ca", "full", "both")] == ["nothing"] * 2 + ["password"]
     assert [shared.answer("app", database, other) for database in ("ca", "full")] == ["nothing", "refused"]
     assert {shared.answer("app", database, sslmode="require") for database in ("ca", "full", "both")} == {"refused"}
     assert first_answer(shared.pooler, "app", "both", other) == "refused"

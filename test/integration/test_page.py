@@ -124,7 +124,7 @@ def test_blockers_findings_plans_and_rules(browser, db, make_pooler, wire):
     row = browser.script(FOCUSED_ROW)
     wait_for_refresh(browser)
     assert browser.script(FOCUSED_ROW) == row
-    browser.driver.switch_to.active_element.send_keys(Keys.TAB)
+    browser.driver.switch_to.active_element.send_keys(Keys.SHIFT, Keys.TAB)
     assert browser.script(FOCUSED_ROW) not in (row, None)
 
     holder.run("commit")
@@ -149,9 +149,11 @@ def test_the_address_keeps_the_choices_and_focus_follows_the_detail(browser, mak
     browser.find("#search").send_keys("заказы")
     wait_until(lambda: "search=" in browser.driver.current_url)
     browser.driver.refresh()
-    wait_until(lambda: browser.texts("[aria-sort]") == ["Calls"] and browser.texts("#period [aria-pressed=true]") == ["Last 5 min"])
+    wait_until(lambda: browser.texts("[aria-sort]") == ["Calls"]
+               and browser.texts("#period [aria-pressed=true]") == ["Last 5 min"])
     assert browser.find("#search").get_attribute("value") == "заказы"
-    lefts = browser.script("return [...document.querySelectorAll('tbody code > *')].map(node => node.getBoundingClientRect().left)")
+    lefts = browser.script("return [...document.querySelectorAll('tbody code > *')]"
+                           ".map(node => node.getBoundingClientRect().left)")
     assert lefts == sorted(lefts)
 
     browser.click("tbody tr")

@@ -15,7 +15,8 @@ STAMP = "insert into t values ('2026-01-01 12:00:00+05')"
 @pytest.fixture
 def make_pair(db, make_pooler, cleanup):
     def make(schema, **settings):
-        pooler = make_pooler(**{"auto_prepare": "always", "auto_prepare_threshold": 0, "default_pool_size": 1, **settings})
+        pooler = make_pooler(**{"auto_prepare": "always", "auto_prepare_threshold": 0, "default_pool_size": 1,
+                                **settings})
         pair = Pair(db, pooler, schema)
         cleanup.callback(pair.close)
         return pair
@@ -48,10 +49,12 @@ def test_later_in_a_transaction_it_fails_once_and_says_to_retry(db, make_pooler,
 
 
 def test_a_function_that_sets_search_path_for_the_transaction(make_pair):
-    pair = make_pair("""create schema a; create schema b; create table a.t (at timestamp); create table b.t (at timestamptz);
+    pair = make_pair("""create schema a; create schema b;
+        create table a.t (at timestamp); create table b.t (at timestamptz);
         create function enter(text) returns text language sql as $$ select set_config('search_path', $1, true) $$""")
     for schema in "aaaaaaaabab":
-        pair.same("begin", f"select public.enter('{schema}')", STAMP, "select at from t where at > '2000-01-01'", "commit")
+        pair.same("begin", f"select public.enter('{schema}')", STAMP, "select at from t where at > '2000-01-01'",
+                  "commit")
     pair.same_tables()
 
 
@@ -98,7 +101,8 @@ def test_observe_rewrites_nothing_and_says_what_it_would(db, make_pooler, make_r
 
     def reported():
         client.run(join, "select * from p where k = 1")
-        return rewrite_row(pooler, "join").get("state") == "eligible" and rewrite_row(pooler, "from p")["state"] == "refused"
+        return rewrite_row(pooler, "join").get("state") == "eligible" and rewrite_row(pooler,
+                                                                                      "from p")["state"] == "refused"
 
     wait_until(reported)
     relay.sent.clear()
@@ -140,8 +144,10 @@ CHANGES = [
     "alter table t alter at type timestamptz", "alter table t alter at type timestamp", "alter table t add x{n} int",
     "drop view w; alter table t alter v type int using v::int; create view w as select id, v from t",
     "drop view w; alter table t alter v type text; create view w as select id, v from t",
-    "create or replace view w as select id, v from t where id <> {n}", "create index on t (id) where v is distinct from '{n}'",
-    "create table a.t as table public.t", "drop table a.t cascade", "alter table t rename to old{n}; create table t as table old{n}",
+    "create or replace view w as select id, v from t where id <> {n}",
+    "create index on t (id) where v is distinct from '{n}'",
+    "create table a.t as table public.t", "drop table a.t cascade",
+    "alter table t rename to old{n}; create table t as table old{n}",
     "create or replace function f(int) returns text language plpgsql as $$ begin return '{n}'; end $$",
     "create function a.f(int) returns text language sql as $$ select 'hidden' $$", "drop function a.f",
     "alter table t enable row level security, force row level security; create policy p on t using (id <> {n})",
@@ -166,5 +172,6 @@ def test_random_changes_around_the_pooler(make_pair, wire, seed):
             pair.same(chance.choice(SETTINGS))
         else:
             first, second = (chance.choice(STATEMENTS).format(n=n) for _ in range(2))
-            pair.same(*chance.choice([[first], [first], [m.extended(first) + m.sync()], ["begin", first, second, "commit"]]))
+            pair.same(*chance.choice([[first], [first], [m.extended(first) + m.sync()],
+                                      ["begin", first, second, "commit"]]))
     assert pair.rewritten() > 100

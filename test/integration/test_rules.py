@@ -23,7 +23,8 @@ SPELLINGS = {
 
 def fingerprint(pooler, sql, text):
     pooler.sql(sql)
-    return next(row["fingerprint"] for row in pooler.console("SHOW QUERIES") if text in row["query"][:40].partition(" as ")[0])
+    return next(row["fingerprint"] for row in pooler.console("SHOW QUERIES")
+                if text in row["query"][:40].partition(" as ")[0])
 
 
 def counts(pooler, name="r"):
@@ -64,7 +65,8 @@ def test_a_block_holds_for_every_spelling(db, pooler, wire, opening):
 
 @pytest.mark.parametrize("match, caught", [
     ("application=job", [False, True, False]), ("tag=controller:a/b", [False, False, True]),
-    ("user=md5_user", [False, True, False]), ("database=elsewhere", [False] * 3), ("user=app tag=controller:a", [False] * 3)])
+    ("user=md5_user", [False, True, False]), ("database=elsewhere", [False] * 3),
+    ("user=app tag=controller:a", [False] * 3)])
 def test_what_a_rule_matches(make_pooler, wire, match, caught):
     pooler = make_pooler(rules={"r": f"{match} action=block"})
     asks = [(wire(pooler), "select 1"), (wire(pooler, user="md5_user", application_name="job"), "select 1"),
@@ -103,7 +105,8 @@ def test_a_transaction_does_not_wait_for_a_client_that_needs_its_server(make_poo
 
 
 def test_a_crowd_never_passes_the_limit(db, pooler):
-    db.sql("""create function alone() returns bool language plpgsql as $$ declare got bool := pg_try_advisory_xact_lock(1);
+    db.sql("""create function alone() returns bool language plpgsql as $$
+        declare got bool := pg_try_advisory_xact_lock(1);
               begin perform pg_sleep(0.001); return got; end $$""")
     pooler.console("SET RULE r = 'user=app max_active=1'")
 

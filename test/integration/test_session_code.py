@@ -69,7 +69,8 @@ def make_pair(db, make_pooler, wire):
     ("", "create temp table t (n text default set_config('app.tenant', 'a', false)) on commit drop;"
          "insert into t default values"),
     ("", "begin;" + SETTER + "select set_tenant('a'); drop function set_tenant; commit"),
-    ("create table z as select 1 as a", "alter table z alter a type int using length(set_config('app.tenant','a',false))"),
+    ("create table z as select 1 as a",
+     "alter table z alter a type int using length(set_config('app.tenant','a',false))"),
     ("", """set U&"app.!0074enant" UESCAPE '!' = 'a'"""),
     ("", "select set_config(('app.tenant'),('a'),('FALSE'))"),
 ])
@@ -109,7 +110,8 @@ def test_a_change_around_the_pooler_is_found_and_the_servers_are_cleaned(db, mak
     pooler = make_pooler(default_pool_size=1)
     author, bystander = wire(pooler), wire(pooler)
     author.run("select f()")
-    db.sql("create or replace function f() returns text language sql as $$ select set_config('app.tenant','a',false) $$")
+    db.sql("create or replace function f() returns text language sql "
+           "as $$ select set_config('app.tenant','a',false) $$")
     author.run("select f()")
     wait_until(lambda: bystander.value(TENANT) is None, "the server is cleaned")
     author.run("select f()")
@@ -134,7 +136,8 @@ def test_a_function_call_message_is_followed(make_pair):
 @pytest.mark.parametrize("mode", ["pin", "replay", "reject"])
 @pytest.mark.parametrize("statement", ["select f()", "create temp table scratch (); select pg_advisory_lock(1)"])
 def test_held_state_reaches_no_other_client_in_any_mode(db, make_pooler, wire, mode, statement):
-    db.sql("create function f() returns void language sql as 'create temp table scratch (); select pg_advisory_lock(1)'")
+    db.sql("create function f() returns void language sql "
+           "as 'create temp table scratch (); select pg_advisory_lock(1)'")
     pooler = make_pooler(default_pool_size=2, session_state=mode)
     assert wire(pooler).query(statement).sqlstates == (["0A000"] if mode == "reject" else [])
     assert wire(pooler).query(STATE).rows == wire(db).query(STATE).rows
@@ -187,14 +190,16 @@ def test_a_catalog_that_cannot_be_read_leaks_nothing(db, make_pooler, wire):
 
 
 def test_ordinary_statements_ask_the_server_nothing(db, make_pooler, wire):
-    db.sql(SETTER + "create table t (id serial, n int); create function twice(int) returns int language sql as 'select $1*2'")
+    db.sql(SETTER + "create table t (id serial, n int); "
+           "create function twice(int) returns int language sql as 'select $1*2'")
     pooler = make_pooler(default_pool_size=1)
     wire(pooler).run("insert into t (n) values (twice(1))", "with c as (table t) select extract(day from now()) from c")
     assert pooler.console("SHOW SESSION_TOTALS")[0]["probes"] == 0
 
 
 CHANGES = ["set app.tenant = '{n}'", 'SET SESSION "app".TENANT TO {n}', "set work_mem = '{n}MB'", "listen c{n}",
-           "select pg_catalog.set_config('app.' || 'tenant', '{n}', false)", "select \"set_config\"('app.tenant', '{n}', 'f')",
+           "select pg_catalog.set_config('app.' || 'tenant', '{n}', false)",
+           "select \"set_config\"('app.tenant', '{n}', 'f')",
            "select set_config(cast('work_mem' as text), '{n}MB', not true)", "select pg_advisory_lock_shared({n})",
            "select ({n}::int8).pg_try_advisory_lock_shared", "create local temp table if not exists scratch ()",
            "create table if not exists pg_temp.scratch ()", "select set_config('app.tenant', '{n}', true)"]

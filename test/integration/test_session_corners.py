@@ -35,7 +35,8 @@ def test_idle_session_timeout_ends_the_client_and_not_the_server(db, make_pooler
     backend = client.value("select pg_backend_pid()")
     assert client.value("show idle_session_timeout") == "700ms"
     assert client.read_to_close().sqlstates == ["57P05"]
-    assert wire(pooler).query("select pg_backend_pid(), current_setting('idle_session_timeout')").rows == [(backend, "0")]
+    assert wire(pooler).query("select pg_backend_pid(), current_setting('idle_session_timeout')").rows == [(backend,
+                                                                                                            "0")]
 
 
 def test_a_listener_knows_its_own_notification(make_pooler, wire):
@@ -68,8 +69,9 @@ def test_a_restore_and_a_probe_take_no_round_trip_of_their_own(db, make_pooler, 
     assert relay.flights - before == 4
 
 
-@pytest.mark.parametrize("request_", [m.query("insert into t values (1)"), m.query("rollback; insert into t values (1)"),
-                                      m.extended("insert into t values (1)") + m.sync()], ids=str)
+@pytest.mark.parametrize("request_",
+                         [m.query("insert into t values (1)"), m.query("rollback; insert into t values (1)"),
+                          m.extended("insert into t values (1)") + m.sync()], ids=str)
 def test_a_request_does_not_run_behind_a_restore_that_fails(db, make_pooler, wire, request_):
     db.sql("create table t (n int); create text search configuration own (copy = simple)")
     pooler = make_pooler(default_pool_size=1)

@@ -33,7 +33,8 @@ def both(request, db, pooler, wire):
             twin.synced(m.close_statement("s"), m.close_statement("q"))
             send(twin, earlier)
         if upcoming[:1] == b"P" or upcoming[:7] == "prepare":
-            history.append(upcoming if isinstance(upcoming, str) else upcoming[:1 + int.from_bytes(upcoming[1:5], "big")])
+            history.append(upcoming
+                           if isinstance(upcoming, str) else upcoming[:1 + int.from_bytes(upcoming[1:5], "big")])
 
     between = repeat if request.param == "same-server" else lambda _: pooler.console("RECONNECT")
     return InStep(wire(db), wire(pooler), between)

@@ -68,7 +68,8 @@ def test_rewritten_queries_are_not_listed(make_pooler, wire, mode):
              then prepare q (int) as select $1 + 1; end if; end $$"""])
 def test_code_prepares_for_its_client_alone(both, make):
     both(make)
-    replies = both("execute q(1)", m.run_prepared("q", [2]), "select fetch_q()", m.parse("select", "q"), "select make()")
+    replies = both("execute q(1)", m.run_prepared("q", [2]), "select fetch_q()", m.parse("select", "q"),
+                   "select make()")
     assert (replies.rows, replies.sqlstates) == ([("2",), ("3",), ("2",)], ["42P05"] * 2)
 
 
