@@ -78,6 +78,8 @@ void prepared_completed(struct server *server);
 void prepared_relay_error(struct server *server, const struct owed *owed, const struct message *error);
 /* For a request with OWED_CHANGES_NAMES, a `name`, a `statement` or a `definition`. */
 void prepared_finished(struct server *server, const struct owed *owed);
+/* Drops what such a request holds, once its errand has seen it too. */
+void prepared_release(const struct owed *owed);
 /* The server has run DEALLOCATE ALL or DISCARD ALL. */
 void prepared_server_emptied(struct server *server);
 

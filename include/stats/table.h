@@ -65,7 +65,7 @@ static inline bool query_row_is_overflow(const struct query_row *row)
 struct query_row *query_row_create(const struct query_label *label);
 void query_row_merge(struct query_row *into, const struct query_row *from);
 const struct query_row *query_row_hold(const struct query_row *row);
-void query_row_drop(const struct query_row *row);
+void query_row_drop(const struct query_row *held);
 
 /* All the rows, borrowed, in an array for the caller to free. NULL without memory. */
 const struct query_row **query_table_list(const struct query_table *table);

@@ -37,6 +37,8 @@ usec_t tally_last_end(const struct server *server);
 
 /* server->client is giving up the server, which may be closing. Afterwards the server holds no shape. */
 void tally_unlink(struct server *server);
+/* The same for a shared server whose last client has left it. */
+void tally_forget(struct server *server);
 /* A shared server is closing. Counts as lost the request of server->client, which starts at this place in the exchange,
  * and returns where the next client's starts. */
 uint32_t tally_abandon_turn(struct server *server, uint32_t first);

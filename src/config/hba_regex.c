@@ -44,9 +44,12 @@ const struct hba_regex *hba_regex_compile(struct arena *arena, const char *patte
 	struct hba_regex *regex = arena_alloc(arena, sizeof(*regex));
 	struct buf translated = {0};
 
+	if (!regex) {
+		error_set(error, "out of memory");
+		return NULL;
+	}
 	buf_add_text(&translated, "(?:");
-	bool ok = regex ? regex_translate(pattern, &translated, &regex->traits, error)
-	                : error_set(error, "out of memory");
+	bool ok = regex_translate(pattern, &translated, &regex->traits, error);
 	buf_add_text(&translated, ")(?C)");
 	if (ok && !regex->traits.obstacle && !compile(regex, arena, buf_string(&translated)))
 		ok = error_set(error, "out of memory");

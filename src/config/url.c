@@ -212,7 +212,7 @@ static bool apply_requirepeer(const struct conninfo *info)
 
 	for (size_t i = 0; name && i < database->host_count; i++)
 		url->checks_peer |= config_host_is_socket(&database->hosts[i]);
-	if (!url->checks_peer)
+	if (!name || !url->checks_peer)
 		return true;
 	if (getpwnam_r(name, &entry, room, sizeof(room), &found) != 0 || !found)
 		return error_set(info->draft->error, "requirepeer names \"%.100s\", which is not a system user", name);

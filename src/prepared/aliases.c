@@ -36,7 +36,7 @@ void alias_forget(struct server *server, struct alias *alias)
 {
 	if (!alias || alias->pending)
 		return;
-	HASH_DEL(server->prepared->aliases, alias);
+	HASH_DEL(server->prepared->aliases, alias); // NOLINT(clang-analyzer-unix.Malloc): it moves the head on
 	statement_drop(alias->text);
 	buf_free(&alias->error);
 	free(alias);

@@ -127,6 +127,10 @@ void prepared_finished(struct server *server, const struct owed *owed)
 		end_change(server, owed);
 	if (owed->flags & OWED_CHANGES_NAMES)
 		changes_end(server);
+}
+
+void prepared_release(const struct owed *owed)
+{
 	if (owed->name)
 		name_drop(owed->name);
 	statement_drop(owed->statement);

@@ -195,7 +195,7 @@ usec_t params_duration(const struct params *set, const char *name)
 		double usec;
 	} units[] = {{"", 1e3}, {"us", 1}, {"ms", 1e3}, {"s", 1e6}, {"min", 6e7}, {"h", 36e8}, {"d", 864e8}};
 	const char *value = params_get(set, name);
-	char *unit;
+	char *unit = "";
 	double number = value ? strtod(value, &unit) : 0;
 
 	for (size_t i = 0; number > 0 && number <= INT32_MAX && i < lengthof(units); i++)

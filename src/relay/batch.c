@@ -125,6 +125,8 @@ static void begin_turn(struct server *server)
 	link_give_turn(server, batch->riders[batch->turn].client);
 	if (alive == batch->count || batch->turn == batch->count - 1)
 		stop_running(batch);
+	if (alive == batch->count)
+		tally_forget(server);
 	if (alive == batch->count && batch->has_freed) {
 		link_end_batch(server, NULL);
 		server_release(server);

@@ -21,13 +21,16 @@ enum { LONG_REPLY = 1024 * 1024, SMALL_READ = 96 * 1024 };
 static void finish(struct server *server)
 {
 	struct owed owed = reply_finish(server);
+	bool is_prepared = owed.name || owed.statement || owed.definition || owed.flags & OWED_CHANGES_NAMES;
 
-	if (owed.name || owed.statement || owed.definition || owed.flags & OWED_CHANGES_NAMES)
+	if (is_prepared)
 		prepared_finished(server, &owed);
 	if (owed.shape)
 		tally_finished(server, &owed);
 	if (owed.errand && owed.errand->finished)
 		owed.errand->finished(owed.errand, server, &owed);
+	if (is_prepared)
+		prepared_release(&owed);
 	shape_drop(owed.shape);
 	if (owed.flags & OWED_ENDS_TURN && server->state == SERVER_SHARED)
 		batch_next(server);

@@ -108,7 +108,8 @@ static bool may_be_rewritten(const struct client *client, const struct request *
 
 	return client->shard->settings.auto_prepare != AUTO_PREPARE_OFF && !client->replication &&
 	       message->present == message->size &&
-	       (message->type == 'Q' || ((message->type == 'P' || message->type == 'B') && !*request->name));
+	       (request->name ? !*request->name && (message->type == 'P' || message->type == 'B')
+	                      : message->type == 'Q');
 }
 
 /* The first statement of a transaction is offered for rewriting before its BEGIN is sent, so that it can be retried. */

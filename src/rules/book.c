@@ -127,7 +127,7 @@ static void publish(void)
 		rulebook_drop(book);
 		book = NULL;
 	}
-	if (!whole) {
+	if (!whole) { // NOLINT(clang-analyzer-unix.Malloc): the one hold has been dropped
 		log_warning("could not change the rules: out of memory");
 		return;
 	}

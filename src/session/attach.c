@@ -190,18 +190,17 @@ static bool lacks_set_config(const struct restore *restore, const struct server 
 static void restore_finished(struct errand *errand, struct server *server, const struct owed *owed)
 {
 	struct restore *restore = container_of(errand, struct restore, errand);
+	bool may_retry = !restore->rides && !restore->borrowed && server->client;
 
 	if (owed->flags & OWED_SKIPPED) {
 		server->session->tainted = true;
 	} else if (!(owed->flags & OWED_FAILED)) {
 		restore_succeeded(restore, server);
-	} else if (restore->rides) {
-		restore_failed(restore, server);
-	} else if (!restore->borrowed && server->client && lacks_set_config(restore, server)) {
+	} else if (may_retry && lacks_set_config(restore, server)) {
 		server->session->lacks_set_config = true;
 		restore_send(restore, server);
 		return;
-	} else if (!restore->borrowed && server->client && is_worth_repeating(restore)) {
+	} else if (may_retry && is_worth_repeating(restore)) {
 		restore->attempt++;
 		restore_send(restore, server);
 		return;
@@ -309,7 +308,7 @@ static bool is_unfit(struct server *server, const struct request *first)
 	if (!session->used)
 		session->surprises = catalog_surprises(server->shard->pool->database);
 	return session->spoilt || (session->may_have_used_temp && sets_temp_buffers(first)) ||
-	       (is_surprised(server) && !server_clean(server));
+	       (is_surprised(server) && !session->pinned && !server_clean(server));
 }
 
 bool session_attach(struct client *client, const struct request *first)

@@ -237,7 +237,7 @@ bool sql_read_name(struct sql_token token, struct sql_lexer *rest, char name[SQL
 	}
 	token = (struct sql_token){(const char *)buf_bytes(&quoted), buf_len(&quoted), SQL_QUOTED_NAME};
 	name[0] = '\0';
-	ok = ok && !quoted.failed && sql_token_name(token, d.dialect, name);
+	ok = ok && token.text && !quoted.failed && sql_token_name(token, d.dialect, name);
 	buf_free(&quoted);
 	return ok;
 }

@@ -119,12 +119,12 @@ const struct query_counts *query_table_follow(struct query_table *table, uint64_
 void query_table_unfollow_rest(struct query_table *table)
 {
 	for (struct query_remainder *remainder = table->remainders, *next; remainder; remainder = next) {
-		next = remainder->hh.next;
+		next = remainder->hh.next; // NOLINT(clang-analyzer-unix.Malloc): HASH_DEL moves the head on
 		if (remainder->followed) {
 			remainder->followed = false;
 			continue;
 		}
-		HASH_DEL(table->remainders, remainder); // NOLINT(clang-analyzer-unix.Malloc): it moves the head on
+		HASH_DEL(table->remainders, remainder); // NOLINT(clang-analyzer-unix.Malloc)
 		query_counts_free(&remainder->counts);
 		free(remainder);
 	}

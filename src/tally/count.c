@@ -83,8 +83,7 @@ static void note_extended(struct client *client, struct owed *owed, const struct
 
 static void end_suspended(struct server *server);
 
-/* Forgets all that is known of the server's transaction. */
-static void start_afresh(struct server *server)
+void tally_forget(struct server *server)
 {
 	struct server_tally *tally = server->tally;
 
@@ -114,7 +113,7 @@ void tally_sent(struct client *client, struct owed *owed, const struct request *
 	if (server->tally->idle_since)
 		end_idling(server);
 	if (server->tally->stale)
-		start_afresh(server);
+		tally_forget(server);
 
 	struct shape *shape = type == 'P' ? request->shape : shape_for(client, owed, request);
 	owed->shape = shape_hold(shape);
@@ -404,7 +403,7 @@ static void on_ready(struct server *server, struct owed *owed, const struct mess
 		round_flushed(server);
 	if (in_transaction) {
 		tally->idle_since = server->exchange.count <= 1 ? worker_now() : 0;
-		if (tally->idle_since && tally->selected)
+		if (tally->idle_since && tally->selected && tally->last)
 			count_repeat(server, tally->last);
 		tally->selected = false;
 		return;
@@ -487,7 +486,7 @@ uint32_t tally_abandon_turn(struct server *server, uint32_t first)
 			on_error(server, owed, SQLSTATE_CONNECTION_LOST);
 		ended = owed->flags & OWED_ENDS_TURN;
 	}
-	start_afresh(server);
+	tally_forget(server);
 	return next;
 }
 
@@ -501,5 +500,5 @@ void tally_unlink(struct server *server)
 		counters(server, server->tally->last)->wait_time += (uint64_t)client_take_wait(server->client);
 	/* The reply to a client that leaves a batch is still to be counted. */
 	if (server->state != SERVER_SHARED)
-		start_afresh(server);
+		tally_forget(server);
 }

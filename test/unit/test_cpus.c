@@ -62,7 +62,7 @@ static void test_quota_of_a_service_or_its_slice(void **state)
 	assert_int_equal(cpus_with(groups, FILES(SERVICE "/cpu.max", "max 100000\n")), all);
 	assert_int_equal(cpus_with(groups, FILES(SERVICE "/cpu.max", "250000 100000\n")), MIN(all, 2));
 	assert_int_equal(cpus_with(groups, FILES(SERVICE "/cpu.max", "150000 100000\n")), 1);
-	assert_int_equal(cpus_with(groups, FILES(SERVICE "/cpu.max", "400000 100000\n",
+	assert_int_equal(cpus_with(groups, FILES((SERVICE "/cpu.max"), "400000 100000\n",
 	                                         "sys/fs/cgroup/system.slice/cpu.max", "50000 100000\n")),
 	                 0);
 }

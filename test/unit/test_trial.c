@@ -58,8 +58,8 @@ static struct run start(const struct workload *load, unsigned short seed)
 
 static void expect_loss(struct workload load, uint32_t calls)
 {
-	for (unsigned short seed = 0; seed < SEEDS; seed++) {
-		struct run run = start(&load, seed);
+	for (int seed = 0; seed < SEEDS; seed++) {
+		struct run run = start(&load, (unsigned short)seed);
 
 		assert_true(loses_within(&run, &load, calls));
 	}
@@ -67,8 +67,8 @@ static void expect_loss(struct workload load, uint32_t calls)
 
 static void expect_nearly_all_rewritten(struct workload load)
 {
-	for (unsigned short seed = 0; seed < SEEDS; seed++) {
-		struct run run = start(&load, seed);
+	for (int seed = 0; seed < SEEDS; seed++) {
+		struct run run = start(&load, (unsigned short)seed);
 
 		assert_false(loses_within(&run, &load, 300000));
 		assert_in_range(run.calls[WAY_WRITTEN], 50, 300000 / 25);
