@@ -11,7 +11,7 @@ from pathlib import Path
 # one another only in one direction, which the check for cycles sees to.
 LAYERS = ["base", "config wire sql stats auth net", "query", "pool", "link",
           "begin cancel catalog console dial login prepared rewrite rules sequences session tally",
-          "relay", "admin app", "main.c"]
+          "relay", "admin", "handover", "app", "main.c"]
 LARGEST_CYCLE = 10
 
 Graph = dict[str, set[str]]

@@ -12,6 +12,8 @@ static int act(enum app_action action, const struct options *options)
 		return app_check(options);
 	case ACTION_HEALTH:
 		return app_health(options);
+	case ACTION_UPGRADE:
+		return app_upgrade(options);
 	case ACTION_EXIT:
 		return EXIT_SUCCESS;
 	default:

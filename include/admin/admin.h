@@ -39,6 +39,8 @@ bool admin_start(struct event_base *base, const struct admin_hooks *hooks, struc
 void admin_stop(void);
 /* Call after the workers and the report thread have ended. */
 void admin_free(void);
+/* Serves HTTP again after a hand-over that has failed. Takes the listening socket, or -1 if it was only suspended. */
+void admin_resume_http(int fd);
 /* Call after each new configuration has been published. */
 void admin_reconfigure(void);
 

@@ -13,3 +13,5 @@ void control_reconfigured(void);
 /* Runs any command but SHOW for an admin, or with no request for a signal, and answers at once or later. */
 void control_run(struct console_request *request, const struct command *command);
 void control_interrupted(uint64_t client_id, bool left);
+/* Visits the settings that were SET since the files were last read. */
+void control_each_set(void (*visit)(const char *name, const char *value, void *arg), void *arg);

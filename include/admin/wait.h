@@ -17,3 +17,5 @@ void wait_begin(struct console_request *request, enum verb verb, struct database
 void waits_review(void);
 /* Fails this client's command, if it has one. Returns whether that was a PAUSE or SUSPEND of the whole process. */
 bool wait_cancel(uint64_t client_id);
+/* Whether any command is still waiting. */
+bool waits_pending(void);

@@ -11,6 +11,10 @@
 typedef bool bind_receiver(int fd, bool inherited, struct error *error);
 
 bool bind_all(const struct settings *settings, bind_receiver *receive, struct error *error);
+/* Logs where a socket listens, and passes it on. */
+bool bind_announce(int fd, bool inherited, bind_receiver *receive, struct error *error);
+/* Makes the file of this Unix socket, or with -1 none, the one to remove. */
+void bind_own_socket_file(int fd);
 /* Removes the Unix socket's file, if bind_all made one. */
 void bind_remove_socket_file(void);
 

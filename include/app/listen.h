@@ -7,6 +7,11 @@
 struct event_base;
 
 bool listen_start(struct event_base *base, const struct settings *settings, struct error *error);
+/* In place of listen_start: takes one socket of the process that is taken over from, also when it fails. */
+bool listen_adopt(struct event_base *base, int fd, bool inherited, struct error *error);
+void listen_each(void (*visit)(int fd, bool inherited, void *arg), void *arg);
+/* Whether the sockets are this process's: it accepts on them, and removes the Unix socket's file at the end. */
+void listen_own(bool own);
 /* Follows tcp_defer_accept. */
 void listen_configure(const struct settings *settings);
 /* While suspended, connections wait in the kernel's queue. */

@@ -10,6 +10,7 @@
  * server is put in a failed transaction before it sees the client's next statement. */
 #pragma once
 
+#include "base/buf.h"
 #include "query/request.h"
 
 struct client;
@@ -26,3 +27,7 @@ void begin_again(struct client *client);
 /* Visits the calling worker's clients that are in a transaction with no server. The visitor may close them. */
 void begin_each_unlinked(void (*visit)(struct client *client));
 void begin_client_closed(struct client *client);
+
+/* For a client that has no server, and a process that takes over; see doc/handover.md. */
+void begin_put_client(struct buf *out, const struct client *client);
+void begin_read_client(struct reader *in, struct client *client);

@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/buf.h"
+#include "wire/reader.h"
+
 enum { CANCEL_KEY_SIZE = 8, CANCEL_LONG_KEY_SIZE = 36 }; /* with the process id */
 
 struct client;
@@ -17,6 +20,10 @@ struct peer_counts {
 
 /* Gives the client a key and appends BackendKeyData to its output. False without memory. */
 bool cancel_register(struct client *client);
+/* A registered client's key as bytes, for a process that takes over. The second fails the reader if it cannot register.
+ */
+void cancel_put_client(struct buf *out, const struct client *client);
+void cancel_read_client(struct reader *in, struct client *client);
 /* The four bytes that a registered client was given as its process id. */
 const uint8_t *cancel_process_id(const struct client *client);
 /* For every client that closes, registered or not. */

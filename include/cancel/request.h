@@ -16,6 +16,15 @@ struct cancel_request {
 /* Has the sender closed, for this reason, which is a constant text. */
 void request_finish(struct cancel_request *request, const char *reason);
 
+/* While a hand-over is under way, the client of a key may be in another process. Any thread may call these. */
+/* If set, takes a request whose key is unknown here, and leads to request_finish or to request_look_again. */
+extern void (*_Atomic request_ask_elsewhere)(struct cancel_request *request);
+/* No other process has the client, which may have arrived here meanwhile. */
+void request_look_again(struct cancel_request *request);
+/* Acts on another process's request, and calls back on the calling thread's loop, after any mail that a worker posted
+ * while it still had the client. */
+void request_from_elsewhere(const struct cancel_key *key, void (*done)(void *arg, bool found), void *arg);
+
 /* In forward.c. With a NULL request, the cancel is the pooler's own. */
 void forward_to_server(struct server *server, struct cancel_request *request);
 

@@ -160,6 +160,8 @@ bool config_database_is_fallback(const struct config_database *database);
 /* Whether a server connection made for one entry is as good as one made for the other: the same hosts, database,
  * user, startup parameters and connect_query. Passwords play no part. The entries may belong to different snapshots. */
 bool config_same_destination(const struct config_database *a, const struct config_database *b);
+/* A hash of the same, and of what decides how servers are encrypted, for another process. 0 for an unknown name. */
+uint64_t config_destination_hash(const struct config *config, const char *database);
 
 const struct config_user *config_find_user(const struct config *config, const char *name);
 const struct config_peer *config_find_peer(const struct config *config, int id);

@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "net/loop.h"
 #include "sql/lexer.h"
+#include "wire/reader.h"
 
 struct client;
 
@@ -67,6 +68,10 @@ void console_reply(struct console_request *request, enum console_outcome outcome
 bool console_input(struct client *client);
 /* The socket has taken all of the client's output. */
 void console_drained(struct client *client);
+/* For a process that takes over; see doc/handover.md. */
+bool console_is_at_rest(const struct client *client);
+void console_put_client(struct buf *out, const struct client *client);
+void console_read_client(struct reader *in, struct client *client);
 void console_cancel(struct client *client);
 void console_client_closed(struct client *client);
 void console_client_free(struct client *client);

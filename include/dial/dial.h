@@ -3,7 +3,9 @@
 
 #include <stdbool.h>
 
+#include "base/buf.h"
 #include "base/error.h"
+#include "wire/reader.h"
 
 struct config;
 struct database;
@@ -24,6 +26,12 @@ void dial_parameter(struct server *server, const char *name, const char *value);
 /* Several times a second, for each logged-in server: retires it if its host has left DNS, changed its role or is no
  * longer the best, and closes it if the database's writes have moved. */
 void dial_review(struct server *server);
+/* Where a logged-in server came from, and any thread for a database's writer, as bytes for a process that takes over.
+ */
+void dial_put_server(struct buf *out, const struct server *server);
+void dial_read_server(struct reader *in, struct server *server);
+void dial_put_database(struct buf *out, const struct database *database);
+void dial_read_database(struct reader *in, struct database *database);
 /* The worker is closing: ends its probes. */
 void dial_worker_stop(void);
 

@@ -126,6 +126,15 @@ void client_accept(int fd);
 /* Ends a login: takes a held pool and the conn. AuthenticationOk must be in the output already; the parameters, the
  * cancel key and ReadyForQuery follow, once the pool has had a server. */
 void client_admit(struct client *client, struct pool *pool);
+/* Takes the socket of a client that another process has admitted. Returns it as CLIENT_LOGIN with no login, or NULL.
+ * The caller fills in what a login would, and ends with client_admit, client_readmit or client_close. */
+struct client *client_adopt_socket(int fd, uint64_t id);
+/* As client_admit, for a client that has been greeted. */
+void client_readmit(struct client *client, struct pool *pool);
+/* Closes a client that has no server, and whose socket has gone to another process with its unread requests. */
+void client_depart(struct client *client);
+/* The id of the latest client. Raise it past those of the process that is taken over from. Any thread. */
+extern _Atomic uint64_t client_last_id;
 /* Ends the greeting, with the first ReadyForQuery. */
 void client_become_ready(struct client *client);
 

@@ -16,6 +16,8 @@ struct link_events {
 	/* What reads an admitted client and a logged-in server. */
 	const struct conn_ops *client_ops, *server_ops;
 
+	/* It has been allocated. False without memory. */
+	bool (*client_made)(struct client *client);
 	/* It has an open socket. Must start its login, or close it. */
 	void (*client_accepted)(struct client *client);
 	/* For log lines: the names that a client asked for, before it is known who it is. */
@@ -40,8 +42,10 @@ struct link_events {
 	/* The client is about to give up its server, perhaps with requests still owed. */
 	void (*unlinking)(struct client *client);
 
+	/* It has been allocated. False without memory. */
+	bool (*server_made)(struct server *server);
 	/* It has a slot and no socket. Must start its login, or close it. */
-	void (*server_made)(struct server *server);
+	void (*server_wanted)(struct server *server);
 	/* It has logged in, and all its ParameterStatus messages have been seen. */
 	void (*server_ready)(struct server *server);
 	/* server_reset_query has been sent. */

@@ -24,6 +24,8 @@ void client_granted(struct client *client, struct server *server);
 struct client *client_of_waiter(struct waiter *waiter);
 /* Harmless on a client that is not queued. */
 void client_leave_queue(struct client *client);
+/* The same for one that has not waited in vain, since it will queue again in another process. */
+void client_give_up_place(struct client *client);
 
 /* Its server has its settings. */
 void link_attach(struct client *client);

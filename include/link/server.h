@@ -101,6 +101,13 @@ void server_logged_in(struct server *server);
  * If a host was only full (see link/server_host.h), the waiters stay queued and no pause starts. */
 void server_login_failed(struct server *server, const char *sqlstate, const char *message);
 
+/* Takes the socket of a server that another process has logged in, and that counts against `host`, which may be NULL.
+ * Returns it as SERVER_ACTIVE, or NULL. The caller fills in what a login would, and then releases, links or closes it.
+ */
+struct server *server_adopt_socket(struct shard *shard, struct host *host, int fd);
+/* Closes a server that has no client, and whose socket has gone to another process. */
+void server_depart(struct server *server);
+
 /* Gives back a server that has no client. If the pooler's own requests are still owed, it goes idle after them;
  * if it is then inside a transaction, it is closed. */
 void server_release(struct server *server);

@@ -2,6 +2,8 @@
 #pragma once
 
 struct client;
+struct database;
+struct user;
 
 /* The client is CLIENT_LOGIN, in worker->logins, with its conn open and its address and id set. Login sets conn.ops and
  * ends with client_admit, client_fatal or client_close. src/relay applies client_login_timeout, and has counted the
@@ -12,6 +14,10 @@ void login_free(struct client *client);
 /* Once for every client that is closed, to give back any place that login has counted it in. src/link itself undoes
  * client->counted, afterwards. */
 void login_client_closed(struct client *client);
+/* Counts so many clients of another process under the limits, or with a negative number counts them out. Any thread. */
+void login_count(struct database *database, struct user *user, int change);
+/* Counts in a client that another process has authenticated and not greeted. Returns why it cannot be, or NULL. */
+const char *login_count_in(struct client *client);
 /* Sends login_notify_message, as part of the greeting. */
 void login_notify(struct client *client);
 /* For log lines. Until it is authenticated a client has no `database` or `user`, only the names it asked for.

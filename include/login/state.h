@@ -112,3 +112,5 @@ void check_abandon(struct check *check);
 
 /* admit.c: the client is who it says. */
 void login_admit(struct login *login);
+/* Returns why it cannot, or NULL. No limit keeps an admin from the console. */
+const char *count_in_database_and_user(struct client *client);

@@ -9,6 +9,7 @@
 #include <event2/event_struct.h>
 
 #include "base/buf.h"
+#include "net/address.h"
 #include "net/loop.h"
 
 struct conn;
@@ -28,10 +29,17 @@ struct conn_ops {
 /* Whoever feeds a conn stops at this much unwritten output, and goes on at `drained`. */
 enum { CONN_HIGH_WATER = 256 * 1024, CONN_DIRECT_MIN = 32 * 1024, CONN_HAND_OVER_MIN = 1024 * 1024 };
 
+/* What a socket would tell, had its encryption not stayed with an earlier process; see handover/tunnel.h. */
+struct tunnelled {
+	struct address local;
+	char tls[];
+};
+
 struct conn {
 	const struct conn_ops *ops;
 	struct ssl_st *ssl; /* NULL without TLS; not to be used while `handshaking` */
 	struct cipher *cipher;
+	struct tunnelled *tunnelled; /* owned, or NULL */
 	struct buf in, out;
 	struct list dirty;
 	struct task again;
@@ -85,6 +93,10 @@ bool conn_hand_over(struct conn *conn, struct conn *from, size_t len);
 /* Between these two a conn is on no loop, and may pass to another thread. */
 void conn_detach(struct conn *conn);
 bool conn_attach(struct conn *conn);
+/* These two leave a conn closed without a word to its peer. The first returns a plain socket and drops both buffers.
+ * The second gives the socket, its TLS and its unwritten output to a conn that has none, and drops the input. */
+int conn_give_up(struct conn *conn);
+void conn_transplant(struct conn *to, struct conn *from);
 
 static inline struct buf *conn_output(struct conn *conn)
 {

@@ -20,6 +20,9 @@ struct waiter_ops {
 	bool (*suits)(const struct waiter *waiter, const struct pooled *pooled);
 	/* Optional: for how long it will probably keep a connection, or 0 if that is not known. */
 	usec_t (*cost)(const struct waiter *waiter);
+	/* For a dedicated waiter that wants no connection, in place of `granted`: the shard has reserved a slot for it.
+	 */
+	void (*placed)(struct waiter *waiter, struct shard *shard);
 	bool is_client; /* it is counted in its pool's `clients` */
 };
 

@@ -96,6 +96,8 @@ void claim_withdraw(struct claim *claim, usec_t now);
 
 /* Fills in a slot that was granted to the claim. */
 void slot_open(struct slot *slot, struct claim *claim);
+/* Fills in a slot for a connection that exists already, whatever the limits. With no `owner`, it is never idle. */
+void slot_force(struct slot *slot, struct claim *owner, struct quota *const quotas[QUOTA_KINDS]);
 /* Moves it to a host's quota. False, with nothing changed, if that one is full. */
 bool slot_move(struct slot *slot, struct quota *host, usec_t now);
 /* Its connection has gone. */

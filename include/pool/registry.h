@@ -70,6 +70,10 @@ struct pool {
 	_Atomic int clients;           /* on all workers */
 	_Atomic int set_aside;         /* servers that no client has or can soon get; see pooled_set_aside */
 	_Atomic int working;           /* servers that have logged in and are not closing */
+	_Atomic int elsewhere;         /* slots that another process uses; see struct placeholder */
+	_Atomic int loans;             /* slots that another process has lent it, and that it has yet to use */
+	usec_t lent_at;                /* control thread: when the latest came */
+	atomic_bool described;         /* the process that takes over has its present credentials */
 	_Atomic int running_slow;      /* servers that have gone to the slow lane; see pool/queue.h */
 	_Atomic int pinned;            /* servers that their clients keep between transactions; src/session counts */
 	_Atomic usec_t pins_logged_at; /* likewise */
@@ -91,6 +95,8 @@ struct pool {
 struct database *database_get(const char *name, bool automatic);
 struct user *user_get(const char *name);
 struct pool *pool_get(struct database *database, struct user *user);
+/* database_get, with `automatic` as this configuration has it. */
+struct database *database_named(const struct config *config, const char *name);
 /* These accept NULL. */
 void database_drop(struct database *database);
 void user_drop(struct user *user);

@@ -10,6 +10,7 @@
 #include "pool/quota.h"
 #include "stats/histogram.h"
 
+struct host;
 struct pool;
 struct worker;
 
@@ -114,6 +115,8 @@ struct shape *shard_shapes(struct shard *shard);
 struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter);
 /* A connection is being opened in a slot that is reserved. */
 void shard_add(struct shard *shard, struct pooled *pooled);
+/* A connection has come from another process. `host` may be NULL. */
+void shard_adopt(struct shard *shard, struct pooled *pooled, struct host *host);
 /* A connection has come from another worker. */
 void shard_receive(struct shard *shard, struct pooled *pooled);
 /* A connection is leaving for another worker. */

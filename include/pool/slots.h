@@ -39,6 +39,23 @@ void slots_offer_idle(struct shard *shard);
 /* Whether the pool has a connection that is, or may become, free for its waiters. */
 bool slots_any_reusable(struct pool *pool);
 
+/* A connection that another process has opened takes a slot, whatever the limits. `host` may be NULL. */
+void slots_adopt(struct shard *shard, struct pooled *pooled, struct host *host);
+
+/* The rest is for any thread. */
+
+/* The slot of a connection that is still with another process. */
+struct placeholder {
+	struct slot slot;
+	struct pool *pool; /* held */
+	struct list link;  /* for whoever made it */
+};
+/* Takes a slot whatever the limits. `host` may be NULL. Returns NULL without memory. */
+struct placeholder *placeholder_new(struct pool *pool, struct host *host);
+void placeholder_free(struct placeholder *placeholder);
+/* Visits the host, which may be NULL, of each of the pool's slots, with the quotas locked. */
+void slots_each_host(struct pool *pool, void (*visit)(const struct host *host, void *arg), void *arg);
+
 /* Whether slots_offer_idle should see this connection. */
 static inline bool slots_claimed(const struct pooled *pooled)
 {

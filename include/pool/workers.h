@@ -11,11 +11,19 @@ enum proxy_shutdown {
 	PROXY_DRAIN,            /* as WAIT_FOR_CLIENTS, and each client is closed at its next transaction boundary */
 };
 
+/* Where the process stands in a hand-over; see handover/handover.h. */
+enum proxy_handover {
+	HANDOVER_NONE,
+	HANDOVER_FROZEN, /* another process decides on the limits, so a server is opened only in a slot that it lends */
+	HANDOVER_LEAVING, /* also, each client goes to that process as soon as it is at rest */
+};
+
 /* Any thread may read these. After changing one of the first three, call proxy_review. */
 struct proxy_state {
 	atomic_bool paused;    /* clients queue, and servers are closed as they fall idle */
 	atomic_bool suspended; /* no new request is read, except from the console */
 	_Atomic enum proxy_shutdown shutdown;
+	_Atomic enum proxy_handover handover;
 	_Atomic int clients; /* every open client socket, including logins and the console */
 	usec_t started;      /* since 1970; set before the workers start */
 	_Atomic int consoles;

@@ -8,6 +8,7 @@
 #include "base/buf.h"
 #include "base/clock.h"
 #include "sql/dialect.h"
+#include "wire/reader.h"
 
 enum { PARAMS_SIZE_MAX = 1 << 20 }; /* bytes of names and values in one set */
 
@@ -50,6 +51,9 @@ void params_assign(const struct params **holder, const struct params *set);
 /* Makes *holder refer to a set that has this value, or that lacks the name if `value` is NULL.
  * False, with nothing changed, if memory ran out or the set would exceed PARAMS_SIZE_MAX. */
 bool params_set(const struct params **holder, const char *name, const char *value);
+/* Append a set for another process, and read one. The second fails the reader without memory. */
+void params_put(struct buf *out, const struct params *set);
+void params_read(struct reader *in, const struct params **holder);
 /* The value, which lives as long as the set, or NULL. */
 const char *params_get(const struct params *set, const char *name);
 /* The value of a setting whose unit is milliseconds, or 0. */

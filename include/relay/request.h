@@ -20,3 +20,7 @@ void request_drained(struct conn *conn);
 bool request_step(struct client *client);
 /* Greets a client that has just been admitted, unless that needs a server. */
 void request_admitted(struct client *client);
+
+/* While the process is HANDOVER_LEAVING, this is offered each client before its input is read. It returns true if the
+ * client has gone. */
+extern bool (*request_departure)(struct client *client);

@@ -67,6 +67,8 @@ void rules_configure(const struct config *config);
 bool rules_set(const char *name, const char *definition, usec_t lifetime, struct error *error);
 /* False if there is none of that name. One from the file is back at the next reload. */
 bool rules_drop(const char *name);
+/* Borrowed; NULL if there is no rule of that name. */
+struct rule_state *rules_find(const char *name);
 /* Call often: takes out those that have expired. */
 void rules_sweep(void);
 void rules_stop(void);

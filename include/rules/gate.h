@@ -9,6 +9,7 @@
 struct gate {
 	pthread_mutex_t lock;
 	int limit, inside; /* a limit of 0 is none */
+	int elsewhere;     /* places that another process may use */
 	struct list waiters;
 };
 
@@ -26,3 +27,9 @@ bool gate_enter(struct gate *gate, struct gate_waiter *waiter);
 void gate_leave(struct gate *gate);
 /* False if it is too late, so that the waiter is about to be called back. */
 bool gate_give_up(struct gate *gate, struct gate_waiter *waiter);
+
+/* For a hand-over. */
+void gate_add_elsewhere(struct gate *gate, int change);
+/* Leaves every free place to the other process. Returns how many are inside, and whether any waits. */
+int gate_cede(struct gate *gate, bool *wanting);
+void gate_reclaim(struct gate *gate);

@@ -28,6 +28,8 @@ void rules_reply(struct client *client, const struct owed *owed, const struct me
 void rules_rest(struct client *client);
 /* Acts on a cancel. False unless its request is waiting for a rule. */
 bool rules_interrupt(struct client *client);
+/* Whether its request is to fail, and it has yet to be told. */
+bool rules_owe_refusal(const struct client *client);
 void rules_client_closed(struct client *client);
 void rules_client_free(struct client *client);
 

@@ -26,6 +26,12 @@ bool sequences_settle(struct client *client);
 /* For such a server whose client leaves without that. */
 void sequences_end_transaction(struct server *server);
 
+/* For a process that takes over; see doc/handover.md. A read fails the reader without memory. */
+void sequences_put_client(struct buf *out, const struct client *client);
+void sequences_read_client(struct reader *in, struct client *client);
+void sequences_put_server(struct buf *out, const struct server *server);
+void sequences_read_server(struct reader *in, struct server *server);
+
 void sequences_client_free(struct client *client);
 void sequences_server_free(struct server *server);
 void sequences_worker_stop(void);

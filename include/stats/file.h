@@ -11,6 +11,8 @@ enum { STATS_FILE_VERSION = 1 };
 void stats_file_encode(const struct query_table *table, struct buf *out);
 /* Fills an empty table, within its limit. On failure the table is empty again. */
 bool stats_file_decode(struct query_table *table, const uint8_t *bytes, size_t len, usec_t now, struct error *error);
+/* Adds to any table. After a failure, some rows may have been added. */
+bool stats_file_merge(struct query_table *table, const uint8_t *bytes, size_t len, usec_t now, struct error *error);
 
 /* Replaces the file in one step, so that a crash leaves either the old one or the new. */
 bool stats_file_write(const char *path, const struct buf *content, struct error *error);

@@ -3,6 +3,7 @@
  * Threads: as noted. The report thread may wait for a worker, and never waits for the control thread. */
 #pragma once
 
+#include "base/buf.h"
 #include "base/error.h"
 #include "stats/table.h"
 
@@ -19,6 +20,8 @@ struct loop *tally_loop(void);
 bool tally_collect(void (*done)(void *arg), void *arg);
 /* Rows that are not held are valid until the thread returns to its loop. */
 struct query_table *tally_table(void);
+/* Adds a worker's counts to that table. */
+void tally_add(const struct query_label *label, const struct query_counts *counts, usec_t now);
 
 /* Control thread, where the callbacks also run. */
 
@@ -32,3 +35,16 @@ void tally_load(void);
 void tally_save(void);
 /* The same at shutdown, while the workers still run. Calls `done` when the file is written. */
 void tally_save_last(void (*done)(void *arg), void *arg);
+
+/* For a process that takes over. */
+enum tally_part {
+	TALLY_HISTORY, /* the whole table. From then on, new counts are also kept apart */
+	TALLY_NEWS,    /* those kept apart since the last call */
+	TALLY_REST,    /* the same, for the last time. The table is emptied */
+	TALLY_NOTHING, /* no more are kept apart */
+};
+/* Collects, and calls back with that part as a statistics file, which is empty if the part has no row. The callback may
+ * take the buf's memory. Returns false, and never calls back, without memory. */
+bool tally_give(enum tally_part part, void (*done)(void *arg, struct buf *content), void *arg);
+/* Adds what another process has given, before any later report is made. */
+void tally_take(const uint8_t *content, size_t len);

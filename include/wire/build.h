@@ -27,6 +27,19 @@ static inline void put_u32(struct buf *out, uint32_t value)
 	buf_add(out, &(uint32_t){htonl(value)}, sizeof value);
 }
 
+static inline void put_u64(struct buf *out, uint64_t value)
+{
+	put_u32(out, (uint32_t)(value >> 32));
+	put_u32(out, (uint32_t)value);
+}
+
+/* Appends a length and so many bytes, as read_column reads them. */
+static inline void put_counted(struct buf *out, const void *bytes, size_t len)
+{
+	put_u32(out, (uint32_t)len);
+	buf_add(out, bytes, len);
+}
+
 /* Appends the text and its terminator. */
 static inline void put_string(struct buf *out, const char *text)
 {

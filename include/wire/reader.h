@@ -50,6 +50,26 @@ static inline uint32_t read_u32(struct reader *r)
 	return p ? load_u32(p) : 0;
 }
 
+static inline uint64_t read_u64(struct reader *r)
+{
+	uint64_t high = read_u32(r);
+
+	return high << 32 | read_u32(r);
+}
+
+/* Copies a length and so many bytes into `room`, and returns the length. More than `size` is a failure. */
+static inline size_t read_counted(struct reader *r, void *room, size_t size)
+{
+	size_t len = read_u32(r);
+	const uint8_t *bytes = read_bytes(r, len);
+
+	r->failed |= len > size;
+	if (r->failed || !len)
+		return 0;
+	memcpy(room, bytes, len);
+	return len;
+}
+
 /* A terminated string inside the input, or "" on failure. */
 static inline const char *read_string(struct reader *r)
 {

@@ -24,6 +24,8 @@ static void on_period(evutil_socket_t fd, short what, void *arg)
 	(void)fd;
 	(void)what;
 	(void)arg;
+	if (proxy_state.handover)
+		return;
 	traffic_end_period(line, sizeof line);
 	if (proxy_config()->settings.log_stats)
 		log_info("%s", line);
@@ -62,6 +64,19 @@ bool admin_start(struct event_base *base, const struct admin_hooks *application,
 	admin_reconfigure();
 	console_set_handler(&handler);
 	return http_start(base, hooks.shutting_down, error);
+}
+
+void admin_resume_http(int fd)
+{
+	struct error error;
+
+	if (fd < 0) {
+		http_suspend(false);
+		return;
+	}
+	http_adopt_socket(fd);
+	if (!http_start(proxy_control_loop()->base, hooks.shutting_down, &error))
+		log_warning("%s", error.text);
 }
 
 void admin_stop(void)

@@ -36,7 +36,7 @@ static bool find_target(struct console_request *request, const char *name, const
 	} else if (!entry && !is_console) {
 		answer_error(request, NULL, "no such database: %s", name);
 	} else {
-		*database = database_get(name, entry && config_database_is_fallback(entry));
+		*database = database_named(proxy_config(), name);
 		if (!*database)
 			answer_error(request, NULL, "out of memory");
 	}
@@ -366,6 +366,10 @@ void control_run(struct console_request *request, const struct command *command)
 {
 	static void (*const runners[])(struct console_request *, const struct command *) = {VERBS(VERB_AS_RUNNER)};
 
+	if (proxy_state.handover == HANDOVER_LEAVING) {
+		answer_error(request, NULL, "pooler is being replaced; send the command again");
+		return;
+	}
 	if (*command->name)
 		log_info("%s '%s' command issued", verb_word(command->verb), command->name);
 	else
@@ -379,6 +383,16 @@ void control_interrupted(uint64_t client_id, bool left)
 	if (wait_cancel(client_id) && !left) {
 		resume_process();
 		proxy_review();
+	}
+}
+
+void control_each_set(void (*visit)(const char *name, const char *value, void *arg), void *arg)
+{
+	for (size_t i = 0; i < SETTING_COUNT; i++) {
+		const char *value = was_set[i] ? config_show(after_set, &setting_table[i]) : NULL;
+
+		if (value)
+			visit(setting_table[i].name, value, arg);
 	}
 }
 

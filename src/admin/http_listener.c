@@ -8,6 +8,7 @@
 #include <event2/listener.h>
 #include <netdb.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "admin/http.h"
 #include "base/log.h"
@@ -24,6 +25,7 @@ struct peer {
 };
 
 static struct evconnlistener *listener;
+static int adopted = -1;
 static struct event *accept_timer;
 static struct list peers = {&peers, &peers}; /* least recently used first */
 static int peer_count;
@@ -157,8 +159,14 @@ static bool open_listener(struct event_base *base, const struct settings *settin
 	unsigned flags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE |
 	                 (settings->so_reuseport ? LEV_OPT_REUSEABLE_PORT : 0);
 	struct addrinfo *addresses;
-	int verdict = resolve(settings->http_listen, &addresses);
 
+	if (adopted >= 0) {
+		listener = evconnlistener_new(base, NULL, NULL, flags, 0, adopted);
+		adopted = listener ? -1 : adopted;
+		return listener || error_set(error, "out of memory");
+	}
+
+	int verdict = resolve(settings->http_listen, &addresses);
 	if (verdict != 0)
 		return error_set(error, "could not resolve http_listen \"%s\": %s", settings->http_listen,
 		                 gai_strerror(verdict));
@@ -183,6 +191,7 @@ bool http_listen(struct event_base *base, struct evhttp *http, void (*closed)(st
 	accept_timer = evtimer_new(base, accept_again, NULL);
 	if (!accept_timer || !evhttp_bind_listener(http, listener)) {
 		evconnlistener_free(listener);
+		listener = NULL;
 		return error_set(error, "out of memory");
 	}
 	evconnlistener_set_error_cb(listener, on_accept_error);
@@ -198,4 +207,28 @@ void http_unlisten(void)
 	if (accept_timer)
 		event_free(accept_timer);
 	accept_timer = NULL;
+	listener = NULL;
+	http_adopt_socket(-1);
+}
+
+void http_adopt_socket(int fd)
+{
+	if (adopted >= 0)
+		close(adopted);
+	adopted = fd;
+}
+
+int http_socket(void)
+{
+	return listener ? evconnlistener_get_fd(listener) : -1;
+}
+
+void http_suspend(bool suspended)
+{
+	if (listener && suspended) {
+		event_del(accept_timer);
+		evconnlistener_disable(listener);
+	} else if (listener) {
+		evconnlistener_enable(listener);
+	}
 }

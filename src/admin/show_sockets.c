@@ -40,7 +40,10 @@ static void add_socket(const struct listing *listing, const struct socket_row *r
 
 	if (listing->detail == BUSY_ONLY && !row->passing && !buf_len(&conn->in) && !buf_len(&conn->out))
 		return;
-	address_of_socket(&local, conn->fd);
+	if (conn->tunnelled)
+		local = conn->tunnelled->local;
+	else
+		address_of_socket(&local, conn->fd);
 	report_text(report, row->type);
 	report_text(report, row->user);
 	report_text(report, row->database);
@@ -57,7 +60,8 @@ static void add_socket(const struct listing *listing, const struct socket_row *r
 	else
 		report_text(report, "");
 	report_number(report, row->remote_pid);
-	report_text(report, tls_describe(conn->handshaking ? NULL : conn->ssl, tls));
+	report_text(report,
+	            conn->tunnelled ? conn->tunnelled->tls : tls_describe(conn->handshaking ? NULL : conn->ssl, tls));
 	report_text(report, row->application_name);
 	REPORT_NUMBERS(report, row->prepared_statements, row->id);
 	if (listing->detail != BRIEF)

@@ -8,6 +8,7 @@
 #include "admin/view.h"
 #include "pool/registry.h"
 #include "relay/proxy.h"
+#include "wire/build.h"
 
 #define AS_INDEX(name) TRAFFIC_##name,
 enum { TRAFFIC_COUNTERS(AS_INDEX) TRAFFIC_COUNT };
@@ -21,6 +22,7 @@ struct history {
 	UT_hash_handle hh;
 	uint64_t database_id;
 	struct sums older, newer;
+	struct sums given; /* to a process that takes over */
 };
 
 static struct history *histories; /* guarded by the registry's lock */
@@ -233,6 +235,78 @@ void traffic_end_period(char *line, size_t size)
 	         mean.of[TRAFFIC_server_parse_count], mean.of[TRAFFIC_bind_count], mean.of[TRAFFIC_received],
 	         mean.of[TRAFFIC_sent], mean.of[TRAFFIC_xact_time], mean.of[TRAFFIC_query_time],
 	         mean.of[TRAFFIC_wait_time]);
+}
+
+/* With the registry locked. NULL without memory. */
+static struct history *kept_history(const struct database *database)
+{
+	struct history *history;
+
+	HASH_FIND(hh, histories, &database->id, sizeof database->id, history);
+	if (history || !(history = calloc(1, sizeof *history)))
+		return history;
+	history->database_id = database->id;
+	HASH_ADD(hh, histories, database_id, sizeof history->database_id, history);
+	if (history->hh.tbl)
+		return history;
+	free(history);
+	return NULL;
+}
+
+struct giving {
+	struct buf *out;
+	bool from_start;
+};
+
+static void put_growth(struct database *database, void *arg)
+{
+	const struct giving *giving = arg;
+	struct history *history = kept_history(database);
+	struct sums totals = totals_locked(database), growth = {0};
+
+	if (!history)
+		return;
+	add_growth(&growth, giving->from_start ? &(struct sums){0} : &history->given, &totals);
+	history->given = totals;
+	if (memcmp(&growth, &(struct sums){0}, sizeof growth) == 0)
+		return;
+	put_string(giving->out, database->name);
+	for (int i = 0; i < TRAFFIC_COUNT; i++)
+		put_u64(giving->out, growth.of[i]);
+}
+
+void traffic_put(struct buf *out, bool from_start)
+{
+	put_u8(out, from_start);
+	registry_each_database(put_growth, &(struct giving){out, from_start});
+}
+
+static void add_taken(struct database *database, struct sums taken, bool from_start)
+{
+	registry_lock();
+#define ADD_TAKEN(name) counter_add(&database->past_traffic.name, taken.of[TRAFFIC_##name]);
+	TRAFFIC_COUNTERS(ADD_TAKEN)
+
+	struct history *history = from_start ? kept_history(database) : NULL;
+	if (history)
+		history->older = history->newer = totals_locked(database);
+	registry_unlock();
+}
+
+void traffic_read(struct reader *in)
+{
+	bool from_start = read_u8(in);
+
+	while (in->left && !in->failed) {
+		struct database *database = database_named(proxy_config(), read_string(in));
+		struct sums taken;
+
+		for (int i = 0; i < TRAFFIC_COUNT; i++)
+			taken.of[i] = read_u64(in);
+		if (database && !in->failed)
+			add_taken(database, taken, from_start);
+		database_drop(database);
+	}
 }
 
 void traffic_stop(void)

@@ -128,6 +128,11 @@ bool wait_cancel(uint64_t client_id)
 	return false;
 }
 
+bool waits_pending(void)
+{
+	return !list_empty(&waits);
+}
+
 bool waits_start(struct event_base *base)
 {
 	poller = evtimer_new(base, on_poll, NULL);

@@ -33,7 +33,7 @@ static const char *describe(const struct sockaddr *address, socklen_t size, char
 	return name;
 }
 
-static bool announce(int fd, bool inherited, bind_receiver *receive, struct error *error)
+bool bind_announce(int fd, bool inherited, bind_receiver *receive, struct error *error)
 {
 	struct sockaddr_storage address = {0};
 	socklen_t size = sizeof(address);
@@ -89,7 +89,7 @@ static bool bind_host(const char *host, const struct settings *settings, bind_re
 			log_warning("%s", error->text);
 			continue;
 		}
-		ok = announce(fd, false, receive, error);
+		ok = bind_announce(fd, false, receive, error);
 		++*opened;
 	}
 	freeaddrinfo(addresses);
@@ -179,7 +179,7 @@ static bool bind_unix(const struct settings *settings, bind_receiver *receive, s
 		return false;
 	int fd = socket(AF_UNIX, SOCKET_TYPE, 0);
 	if (fd >= 0 && listen_unix(fd, &address, size, group, settings))
-		return announce(fd, false, receive, error);
+		return bind_announce(fd, false, receive, error);
 	const char *cause = errno == EADDRINUSE ? "unix socket is in use, cannot continue" : strerror(errno);
 	if (fd >= 0)
 		close(fd);
@@ -192,7 +192,7 @@ static bool take_inherited(int count, bind_receiver *receive, struct error *erro
 	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++) {
 		if (sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0 || fcntl(fd, F_SETFL, O_NONBLOCK) != 0)
 			return error_set(error, "descriptor %d from the service manager is not a listening socket", fd);
-		if (!announce(fd, true, receive, error))
+		if (!bind_announce(fd, true, receive, error))
 			return false;
 	}
 	return true;
@@ -209,6 +209,13 @@ bool bind_all(const struct settings *settings, bind_receiver *receive, struct er
 	/* The Unix socket is first: a second copy that has to give up must not have joined a shared TCP port. */
 	return (!*settings->unix_socket_dir || bind_unix(settings, receive, error)) &&
 	       bind_tcp(settings, receive, error);
+}
+
+void bind_own_socket_file(int fd)
+{
+	socket_file = (struct sockaddr_un){0};
+	if (fd >= 0)
+		getsockname(fd, (struct sockaddr *)&socket_file, &(socklen_t){sizeof socket_file - 1});
 }
 
 void bind_remove_socket_file(void)

@@ -34,7 +34,7 @@ struct listener {
 
 static struct list listeners = {&listeners, &listeners};
 static struct event_base *event_base;
-static bool is_suspended;
+static bool is_suspended, is_foreign;
 
 static int socket_option(int fd, int option)
 {
@@ -152,6 +152,33 @@ bool listen_start(struct event_base *base, const struct settings *settings, stru
 	return true;
 }
 
+bool listen_adopt(struct event_base *base, int fd, bool inherited, struct error *error)
+{
+	event_base = base;
+	return bind_announce(fd, inherited, add_listener, error);
+}
+
+void listen_each(void (*visit)(int fd, bool inherited, void *arg), void *arg)
+{
+	list_each(node, &listeners) {
+		const struct listener *listener = container_of(node, struct listener, link);
+
+		visit(listener->fd, listener->inherited, arg);
+	}
+}
+
+void listen_own(bool own)
+{
+	is_foreign = !own;
+	listen_suspend(proxy_state.suspended);
+	list_each(node, &listeners) {
+		const struct listener *listener = container_of(node, struct listener, link);
+
+		if (!listener->tcp && !listener->inherited)
+			bind_own_socket_file(own ? listener->fd : -1);
+	}
+}
+
 static void defer_accept(const struct listener *listener, int seconds)
 {
 	if (listener->tcp && setsockopt(listener->fd, IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof(seconds)) != 0)
@@ -167,11 +194,11 @@ void listen_configure(const struct settings *settings)
 
 void listen_suspend(bool suspended)
 {
-	is_suspended = suspended;
+	is_suspended = suspended || is_foreign;
 	list_each(node, &listeners) {
 		struct listener *listener = container_of(node, struct listener, link);
 
-		if (suspended)
+		if (is_suspended)
 			event_del(listener->readable);
 		else
 			event_add(listener->readable, NULL);

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FLAG_CHECK = 256, FLAG_HEALTH, FLAG_SETTINGS };
+enum { FLAG_CHECK = 256, FLAG_HEALTH, FLAG_SETTINGS, FLAG_UPGRADE, FLAG_REBOOT_FD };
 
 static const struct option flags[] = {
 	{"daemon", no_argument, NULL, 'd'},
@@ -23,6 +23,8 @@ static const struct option flags[] = {
 	{"check", no_argument, NULL, FLAG_CHECK},
 	{"health", no_argument, NULL, FLAG_HEALTH},
 	{"settings", no_argument, NULL, FLAG_SETTINGS},
+	{"upgrade", no_argument, NULL, FLAG_UPGRADE},
+	{"successor-fd", required_argument, NULL, FLAG_REBOOT_FD},
 	{NULL, 0, NULL, 0},
 };
 
@@ -36,9 +38,10 @@ static const char usage[] = "pgtally is a connection pooler for PostgreSQL that 
 			    "      --check          check the configuration, then exit\n"
 			    "      --health         exit with 0 if the running pooler answers, else with 1\n"
 			    "      --settings       list every setting, then exit\n"
+			    "      --upgrade        have the running pooler start its successor, then exit\n"
 			    "  -d, --daemon         run in the background (needs pidfile)\n"
 			    "  -q, --quiet          do not log to stderr\n"
-			    "  -R, --reboot         online takeover is not supported; starts if no pooler is running\n"
+			    "  -R, --reboot         take over from the running pooler, if there is one\n"
 			    "  -u, --user=USERNAME  switch to this Unix user\n"
 			    "  -v, --verbose        log more; may be repeated\n"
 			    "  -V, --version        show the version, then exit\n"
@@ -114,6 +117,13 @@ enum app_action options_parse(struct options *options, int argc, char **argv)
 		case FLAG_HEALTH:
 			action = ACTION_HEALTH;
 			options->source.settings_only = true;
+			break;
+		case FLAG_UPGRADE:
+			action = ACTION_UPGRADE;
+			break;
+		case FLAG_REBOOT_FD:
+			options->reboot = true;
+			options->reboot_fd = (int)strtol(optarg, NULL, 10);
 			break;
 		case FLAG_SETTINGS:
 			app_list_settings();

@@ -1,5 +1,6 @@
 #include "app/process.h"
 
+#include "base/buf.h"
 #include "base/log.h"
 
 #include <errno.h>
@@ -14,6 +15,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
@@ -21,6 +23,7 @@ enum { DESCRIPTORS_MAX = 1 << 20, OWN_DESCRIPTORS = 10 };
 
 static int parent_pipe = -1;
 static char pidfile[PATH_MAX];
+static bool has_yielded;
 
 void process_fill_standard_descriptors(void)
 {
@@ -51,6 +54,27 @@ bool process_daemonize(struct error *error)
 	return true;
 }
 
+void process_notify(const char *format, ...)
+{
+	struct buf state = {0};
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&state, format, args);
+	va_end(args);
+	if (!has_yielded && buf_string(&state))
+		sd_notify(0, buf_string(&state));
+	buf_free(&state);
+}
+
+void process_yield_to(pid_t pid)
+{
+	has_yielded = pid;
+	if (pid)
+		*pidfile = '\0';
+	sd_notifyf(0, "MAINPID=%d", (int)(pid ? pid : getpid()));
+}
+
 static int shed_segments(struct dl_phdr_info *object, size_t size, void *arg)
 {
 	(void)size, (void)arg;
@@ -67,7 +91,7 @@ void process_ready(void)
 {
 	/* Much of the libraries' code runs only at start. What is needed again comes back from the page cache. */
 	dl_iterate_phdr(shed_segments, NULL);
-	sd_notify(0, "READY=1");
+	process_notify("READY=1");
 	if (parent_pipe < 0)
 		return;
 	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -146,6 +170,24 @@ bool process_write_pidfile(const char *path, struct error *error)
 	               error_set(error, "could not write pidfile \"%s\": %s", path, strerror(errno));
 	close(fd);
 	return written;
+}
+
+void process_replace_pidfile(const char *path)
+{
+	char temporary[PATH_MAX];
+	bool named = *path && snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) < PATH_MAX;
+	int fd = named ? mkostemp(temporary, O_CLOEXEC) : -1;
+
+	if (fd >= 0 && fchmod(fd, 0644) == 0 && dprintf(fd, "%d\n", (int)getpid()) > 0 &&
+	    rename(temporary, path) == 0) {
+		snprintf(pidfile, sizeof(pidfile), "%s", path);
+	} else if (*path) {
+		log_warning("could not write pidfile \"%s\": %s", path, strerror(errno));
+		if (fd >= 0)
+			unlink(temporary);
+	}
+	if (fd >= 0)
+		close(fd);
 }
 
 void process_remove_pidfile(void)

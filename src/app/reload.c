@@ -2,6 +2,7 @@
 
 #include "admin/admin.h"
 #include "app/listen.h"
+#include "app/process.h"
 #include "app/shutdown.h"
 #include "base/log.h"
 #include "base/log_output.h"
@@ -11,7 +12,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <systemd/sd-daemon.h>
 
 static const struct options *command_line;
 
@@ -89,15 +89,19 @@ bool reload_files(struct error *error)
 {
 	bool notify = !shutdown_begun();
 
+	if (proxy_state.handover == HANDOVER_LEAVING) {
+		log_warning("this process has been replaced, and reads no configuration");
+		return error_set(error, "pooler is being replaced");
+	}
 	if (notify)
-		sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
+		process_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now());
 	bool ok = publish(config_load(&command_line->source, proxy_config(), error), error);
 	if (!ok)
 		log_error("config file loading failed, the old configuration stays: %s", error->text);
 	for (size_t i = 0; ok && i < lengthof(halves); i++)
 		forget_half(&halves[i]);
 	if (notify)
-		sd_notify(0, "READY=1");
+		process_notify("READY=1");
 	return ok;
 }
 

@@ -5,9 +5,11 @@
 #include "app/reload.h"
 #include "app/shutdown.h"
 #include "app/signals.h"
+#include "app/takeover.h"
 #include "base/buf.h"
 #include "base/log.h"
 #include "base/version.h"
+#include "handover/handover.h"
 #include "relay/proxy.h"
 #include "tally/table.h"
 
@@ -16,7 +18,6 @@
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 static struct loop control;
@@ -24,7 +25,7 @@ static bool proxy_started, log_opened;
 
 static void on_stats_period(const char *line)
 {
-	sd_notifyf(0, "STATUS=%s", line);
+	process_notify("STATUS=%s", line);
 	tally_save();
 }
 
@@ -47,18 +48,23 @@ static bool start_threads(const struct config *config, struct error *error)
 	return proxy_started;
 }
 
-static bool claim_pidfile_and_sockets(const struct options *options, const struct settings *settings,
-                                      struct error *error)
+static bool start_afresh(const struct options *options, const struct settings *settings, struct error *error)
 {
-	static const char no_takeover[] = "online takeover (-R) is not supported; for a rolling restart, start the new "
-					  "process on so_reuseport and send SIGTERM to the old one";
 	struct error cause;
 
-	if (options->reboot)
-		log_warning("%s", no_takeover);
+	tally_load();
 	if (process_write_pidfile(settings->pidfile, &cause) && listen_start(control.base, settings, &cause))
 		return true;
-	return error_set(error, "%s%s%s", cause.text, options->reboot ? "; " : "", options->reboot ? no_takeover : "");
+	return error_set(error, "%s%s%s", cause.text, options->reboot ? "; " : "",
+	                 options->reboot ? TAKEOVER_ADVICE : "");
+}
+
+static bool start_serving(const struct options *options, const struct settings *settings, struct error *error)
+{
+	bool takes_over;
+
+	return takeover_prepare(&takes_over, error) && (takes_over || start_afresh(options, settings, error)) &&
+	       admin_start(control.base, &hooks, error) && takeover_finish(takes_over, error);
 }
 
 /* As in PgBouncer, the configuration and the TLS keys are read before the user is switched, and every file and
@@ -72,7 +78,7 @@ static bool start(const struct options *options, const struct config *config, st
 		return false;
 	if (options->daemon && !*settings->pidfile)
 		return error_set(error, "daemon needs pidfile configured");
-	if (options->daemon && !process_daemonize(error))
+	if (!takeover_init(options, error) || (options->daemon && !process_daemonize(error)))
 		return false;
 	process_raise_descriptor_limit(config);
 	if (!start_threads(config, error) || !process_switch_user(settings->user, error))
@@ -82,8 +88,7 @@ static bool start(const struct options *options, const struct config *config, st
 		return false;
 	if (geteuid() == 0)
 		log_warning("running as root is not needed and not safe; set \"user\" or use --user");
-	tally_load();
-	if (!claim_pidfile_and_sockets(options, settings, error) || !admin_start(control.base, &hooks, error))
+	if (!start_serving(options, settings, error))
 		return false;
 	log_info("process up: %s, libevent %s (%s), adns: c-ares %s, tls: %s, workers: %u", VERSION_LINE,
 	         event_get_version(), event_base_get_method(control.base), ares_version(NULL),
@@ -98,6 +103,7 @@ static void stop(void)
 	if (!proxy_started)
 		return;
 	listen_stop();
+	handover_stop();
 	signals_stop();
 	shutdown_destroy();
 	admin_stop();

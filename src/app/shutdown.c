@@ -1,6 +1,7 @@
 #include "app/shutdown.h"
 
 #include "app/listen.h"
+#include "app/process.h"
 #include "base/log.h"
 #include "link/client.h"
 #include "pool/shard.h"
@@ -9,7 +10,6 @@
 #include "tally/table.h"
 
 #include <event2/event.h>
-#include <systemd/sd-daemon.h>
 
 #define POLL_INTERVAL (20 * USEC_PER_MSEC)
 #define HANDSHAKE_GRACE (100 * USEC_PER_MSEC)
@@ -23,6 +23,7 @@ static struct {
 	struct event *poll;
 	enum phase phase;
 	enum admin_shutdown mode;
+	bool asked; /* after the process had been replaced */
 	usec_t phase_began;
 	usec_t clock_began; /* that of drain_timeout */
 } state;
@@ -43,7 +44,10 @@ static void exit_now(void)
 	enter(EXITING);
 	event_del(state.poll);
 	listen_stop();
-	tally_save_last(stop_loop, state.loop);
+	if (proxy_state.handover == HANDOVER_LEAVING)
+		loop_stop(state.loop);
+	else
+		tally_save_last(stop_loop, state.loop);
 }
 
 static void start_waiting(void)
@@ -124,8 +128,13 @@ void shutdown_begin(enum admin_shutdown mode)
 {
 	if (state.phase == EXITING)
 		return;
+	/* A process that has been replaced ends when its last connection has gone, as these modes would have it. */
+	if (proxy_state.handover == HANDOVER_LEAVING && mode != ADMIN_SHUTDOWN_NOW) {
+		state.asked = true;
+		return;
+	}
 	if (state.phase == RUNNING)
-		sd_notify(0, "STOPPING=1");
+		process_notify("STOPPING=1");
 	state.mode = mode;
 	state.clock_began = clock_now();
 	/* A suspended pooler reads nothing, so there would be no end to the wait. */
@@ -140,7 +149,7 @@ void shutdown_begin(enum admin_shutdown mode)
 
 bool shutdown_begun(void)
 {
-	return state.phase != RUNNING;
+	return state.phase != RUNNING || (state.asked && proxy_state.handover == HANDOVER_LEAVING);
 }
 
 bool shutdown_init(struct loop *loop, struct error *error)

@@ -281,3 +281,34 @@ void begin_client_closed(struct client *client)
 	free(client->held_begin);
 	client->held_begin = NULL;
 }
+
+void begin_put_client(struct buf *out, const struct client *client)
+{
+	const struct held_begin *held = client->held_begin;
+
+	put_u8(out, client->begin != BEGIN_NONE);
+	if (!client->begin)
+		return;
+	put_counted(out, held->text, held->len);
+	put_u8(out, held->has_portal);
+	put_u8(out, client->begin == BEGIN_FAILED);
+	put_u64(out, (uint64_t)held->due.at);
+}
+
+void begin_read_client(struct reader *in, struct client *client)
+{
+	char text[TEXT_MAX];
+
+	if (!read_u8(in))
+		return;
+
+	struct request request = {.text = text, .text_len = read_counted(in, text, sizeof text)};
+	request.message.type = read_u8(in) ? 'E' : 'Q';
+
+	bool failed = read_u8(in);
+	uint64_t due = read_u64(in), latest = (uint64_t)(worker_now() + client->shard->settings.defer_begin);
+	if (in->failed || (in->failed = !keep_text(client, &request)))
+		return;
+	set_state(client, failed ? BEGIN_FAILED : BEGIN_HELD);
+	loop_defer_until(this_loop, &client->held_begin->due, due && due < latest ? (usec_t)due : (usec_t)latest);
+}

@@ -13,9 +13,8 @@ enum { HOP_BYTE = 7, HOP_MASK = 3, TAIL_SIZE = CANCEL_LONG_KEY_SIZE - CANCEL_KEY
 struct client_cancel {
 	UT_hash_handle hh; /* guarded by the table's lock */
 	struct client *client;
-	uint8_t key[CANCEL_KEY_SIZE];
-	uint8_t worker;
-	bool is_long;
+	uint8_t worker, len;
+	uint8_t key[]; /* the table knows it by its first CANCEL_KEY_SIZE bytes */
 };
 
 /* Guards the table. A client leaves it, on its own worker, before it is freed. */
@@ -38,12 +37,6 @@ bool key_take_hop(struct cancel_key *key)
 void key_restore_hops(struct cancel_key *key)
 {
 	key->bytes[HOP_BYTE] |= HOP_MASK;
-}
-
-/* The rest of a long key is a keyed digest of its start, so that no client has to store it. */
-static bool make_tail(const uint8_t *start, uint8_t tail[SHA256_SIZE])
-{
-	return crypto_private_digest(start, CANCEL_KEY_SIZE, "cancel key", tail);
 }
 
 /* Asking for random bytes costs a quarter of the instructions of a login, however few they are. */
@@ -98,30 +91,53 @@ static bool add_unique(struct client_cancel *entry)
 	return added;
 }
 
+static struct client_cancel *entry_new(struct client *client)
+{
+	size_t len = client->long_key ? CANCEL_LONG_KEY_SIZE : CANCEL_KEY_SIZE;
+	struct client_cancel *entry = calloc(1, sizeof *entry + len);
+
+	if (entry)
+		*entry = (struct client_cancel){
+			.client = client, .worker = (uint8_t)this_worker->index, .len = (uint8_t)len};
+	return entry;
+}
+
 bool cancel_register(struct client *client)
 {
-	struct client_cancel *entry = calloc(1, sizeof *entry);
-	uint8_t tail[SHA256_SIZE];
+	struct client_cancel *entry = entry_new(client);
 
-	if (!entry)
-		return false;
-	entry->client = client;
-	entry->worker = (uint8_t)this_worker->index;
-	entry->is_long = client->long_key;
-	if (!add_unique(entry)) {
+	if (!entry || (client->long_key && !crypto_random(entry->key + CANCEL_KEY_SIZE, TAIL_SIZE)) ||
+	    !add_unique(entry)) {
 		free(entry);
 		return false;
 	}
 	client->cancel = entry;
-	if (entry->is_long && !make_tail(entry->key, tail))
-		return false;
 
 	struct buf *out = client_output(client);
 	size_t mark = message_begin(out, 'K');
-	buf_add(out, entry->key, CANCEL_KEY_SIZE);
-	buf_add(out, tail, entry->is_long ? TAIL_SIZE : 0);
+	buf_add(out, entry->key, entry->len);
 	message_end(out, mark);
 	return true;
+}
+
+void cancel_put_client(struct buf *out, const struct client *client)
+{
+	put_counted(out, client->cancel->key, client->cancel->len);
+}
+
+void cancel_read_client(struct reader *in, struct client *client)
+{
+	struct client_cancel *entry = entry_new(client);
+
+	if (entry && read_counted(in, entry->key, entry->len) == entry->len) {
+		pthread_mutex_lock(&lock);
+		HASH_ADD(hh, table, key, CANCEL_KEY_SIZE, entry);
+		client->cancel = entry->hh.tbl ? entry : NULL;
+		pthread_mutex_unlock(&lock);
+	}
+	in->failed |= !client->cancel;
+	if (!client->cancel)
+		free(entry);
 }
 
 void cancel_unregister(struct client *client)
@@ -138,16 +154,10 @@ void cancel_unregister(struct client *client)
 /* Only the worker that is named in *worker may follow the result. */
 static struct client_cancel *find(const struct cancel_key *key, int *worker)
 {
-	bool is_long = key->len == CANCEL_LONG_KEY_SIZE;
-	uint8_t tail[SHA256_SIZE];
-
 	*worker = -1;
-	if (is_long ? !make_tail(key->bytes, tail) || !crypto_equal(tail, key->bytes + CANCEL_KEY_SIZE, TAIL_SIZE)
-	            : key->len != CANCEL_KEY_SIZE)
-		return NULL;
 	pthread_mutex_lock(&lock);
 	struct client_cancel *entry = find_locked(key->bytes);
-	if (entry && entry->is_long == is_long)
+	if (entry && entry->len == key->len && crypto_equal(entry->key, key->bytes, key->len))
 		*worker = entry->worker;
 	pthread_mutex_unlock(&lock);
 	return entry;

@@ -16,6 +16,9 @@ struct journey {
 	struct loop *home;
 	const char *reason;
 	bool to_peer;
+	bool last_look;                      /* no other process is to be asked */
+	void (*done)(void *arg, bool found); /* in place of a sender */
+	void *arg;
 
 	/* Only for the sender's worker. */
 	struct client *sender; /* held, or NULL */
@@ -23,6 +26,8 @@ struct journey {
 	struct list link;
 };
 
+static const char unknown_key[] = "failed cancel request";
+void (*_Atomic request_ask_elsewhere)(struct cancel_request *request);
 static _Thread_local struct list journeys; /* that still have their sender */
 
 static void let_sender_go(struct journey *journey, const char *reason)
@@ -46,6 +51,8 @@ static void on_return(struct mail *mail)
 {
 	struct journey *journey = container_of(mail, struct journey, mail);
 
+	if (journey->done)
+		journey->done(journey->arg, journey->reason != unknown_key);
 	let_sender_go(journey, journey->reason);
 	free_journey(journey);
 }
@@ -63,11 +70,14 @@ static void cancel_client(struct cancel_request *request)
 {
 	struct client *client = key_find_client(&request->key);
 	struct server *server = client ? client_cancel(client) : NULL;
+	void (*ask)(struct cancel_request *) = request_ask_elsewhere;
 
 	if (server)
 		forward_to_server(server, request);
+	else if (!client && ask && !container_of(request, struct journey, request)->last_look)
+		ask(request);
 	else
-		request_finish(request, client ? "cancel request for idle client" : "failed cancel request");
+		request_finish(request, client ? "cancel request for idle client" : unknown_key);
 }
 
 static void on_arrival(struct mail *mail)
@@ -80,6 +90,31 @@ static void on_arrival(struct mail *mail)
 		forward_to_peer(&journey->request);
 	else
 		cancel_client(&journey->request);
+}
+
+void request_look_again(struct cancel_request *request)
+{
+	struct journey *journey = container_of(request, struct journey, request);
+	int worker = key_find_worker(&request->key);
+
+	journey->last_look = true;
+	journey->mail.run = on_arrival;
+	if (worker < 0)
+		request_finish(request, unknown_key);
+	else
+		loop_post(&proxy_worker((unsigned)worker)->loop, &journey->mail);
+}
+
+void request_from_elsewhere(const struct cancel_key *key, void (*done)(void *arg, bool found), void *arg)
+{
+	struct journey *journey = malloc(sizeof *journey);
+
+	if (!journey) {
+		done(arg, false);
+		return;
+	}
+	*journey = (struct journey){.request.key = *key, .home = this_loop, .done = done, .arg = arg};
+	request_look_again(&journey->request);
 }
 
 static void on_timeout(evutil_socket_t fd, short what, void *arg)
@@ -100,8 +135,10 @@ static int route(struct journey *journey)
 	if (!journey->to_peer) {
 		if (own_id)
 			key_restore_hops(key);
-		journey->reason = "failed cancel request";
-		return key_find_worker(key);
+		journey->reason = unknown_key;
+
+		int worker = key_find_worker(key);
+		return worker < 0 && request_ask_elsewhere ? (int)this_worker->index : worker;
 	}
 	if (!config_find_peer(this_worker->config, key_peer(key)))
 		journey->reason = "could not find peer to forward request to";

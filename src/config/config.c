@@ -1,4 +1,5 @@
 /* Questions to a finished snapshot. */
+#include "base/list.h"
 #include "config/draft.h"
 
 const struct config *config_hold(const struct config *config)
@@ -61,6 +62,33 @@ bool config_same_destination(const struct config_database *a, const struct confi
 	       same(a->connect_query, b->connect_query) && same(a->client_encoding, b->client_encoding) &&
 	       same(a->datestyle, b->datestyle) && same(a->timezone, b->timezone) &&
 	       same(a->application_name, b->application_name);
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+	return XXH3_64bits_withSeed(text ? text : "", text ? strlen(text) + 1 : 0, hash);
+}
+
+uint64_t config_destination_hash(const struct config *config, const char *database)
+{
+	const struct config_database *entry = config_find_database(config, database);
+
+	if (!entry)
+		return 0;
+
+	const char *texts[] = {
+		entry->dbname,           entry->user,
+		entry->options,          entry->geqo,
+		entry->datestyle,        entry->timezone,
+		entry->application_name, entry->client_encoding,
+		entry->connect_query,    config_show(config, &setting_table[SETTING_INDEX_server_tls_sslmode])};
+	uint64_t hash = entry->target_session_attrs;
+	for (size_t i = 0; i < lengthof(texts); i++)
+		hash = hash_text(hash, texts[i]);
+	for (size_t i = 0; i < entry->host_count; i++)
+		hash = hash_text(hash_text(hash + (uint64_t)entry->hosts[i].port, entry->hosts[i].name),
+		                 entry->hosts[i].address);
+	return hash;
 }
 
 const struct config_user *config_find_user(const struct config *config, const char *name)

@@ -6,6 +6,7 @@
 #include "dial/probe.h"
 #include "dial/writer.h"
 #include "link/server.h"
+#include "wire/build.h"
 
 /* Each connection hears of a promotion only with its next query, so the first to hear tells the pool. */
 void dial_parameter(struct server *server, const char *name, const char *value)
@@ -53,6 +54,46 @@ void dial_review(struct server *server)
 	} else if (origin->rank) {
 		probe_if_due(server);
 	}
+}
+
+void dial_put_server(struct buf *out, const struct server *server)
+{
+	const struct origin *origin = server->origin;
+
+	put_string(out, origin->host);
+	put_counted(out, &origin->endpoint.local, origin->endpoint.size);
+	put_counted(out, origin->key.bytes, origin->key.len);
+	put_u8(out, (uint8_t)origin->index);
+	put_u32(out, origin->rank);
+	put_u8(out, origin->encrypted);
+	put_u8(out, origin->chosen_as_standby);
+	put_u8(out, origin->chosen_as_writer);
+	put_u16(out, origin->name ? origin->address.family : 0);
+	put_counted(out, origin->address.bytes, sizeof origin->address.bytes);
+}
+
+void dial_read_server(struct reader *in, struct server *server)
+{
+	const char *host = read_string(in);
+	struct origin *origin = server->origin = calloc(1, sizeof *origin + strlen(host) + 1);
+
+	in->failed |= !origin;
+	if (!origin)
+		return;
+	stpcpy(origin->host, host);
+	origin->endpoint.size = (socklen_t)read_counted(in, &origin->endpoint.local, sizeof origin->endpoint.local);
+	origin->key.len = read_counted(in, origin->key.bytes, sizeof origin->key.bytes);
+	origin->index = read_u8(in);
+	origin->rank = read_u32(in);
+	origin->encrypted = read_u8(in);
+	origin->chosen_as_standby = read_u8(in);
+	origin->chosen_as_writer = read_u8(in);
+	origin->address.family = read_u16(in);
+	read_counted(in, origin->address.bytes, sizeof origin->address.bytes);
+	in->failed |= origin->index >= CONFIG_HOSTS_MAX;
+	if (origin->address.family && !in->failed)
+		origin->name = dns_hold(origin->host);
+	server->backend_pid = load_u32(origin->key.bytes);
 }
 
 void dial_server_free(struct server *server)

@@ -3,6 +3,7 @@
 #include "dial/dial.h"
 #include "dial/search.h"
 #include "pool/registry.h"
+#include "wire/build.h"
 
 #include <xxhash.h>
 
@@ -74,6 +75,36 @@ bool writer_has_left(const struct database *database, const struct endpoint *end
 	bool left = database->dial && endpoint_equal(&database->dial->failed, endpoint);
 	pthread_mutex_unlock(&lock);
 	return left;
+}
+
+void dial_put_database(struct buf *out, const struct database *database)
+{
+	pthread_mutex_lock(&lock);
+	struct database_dial choice = database->dial ? *database->dial : (struct database_dial){.failed.size = 0};
+	pthread_mutex_unlock(&lock);
+
+	put_counted(out, &choice.writer.endpoint.local, choice.writer.endpoint.size);
+	put_u64(out, choice.writer.host_hash);
+	put_counted(out, &choice.failed.local, choice.failed.size);
+}
+
+void dial_read_database(struct reader *in, struct database *database)
+{
+	struct database_dial choice = {.failed.size = 0};
+	struct endpoint *writer = &choice.writer.endpoint;
+
+	writer->size = (socklen_t)read_counted(in, &writer->local, sizeof writer->local);
+	choice.writer.host_hash = read_u64(in);
+	choice.failed.size = (socklen_t)read_counted(in, &choice.failed.local, sizeof choice.failed.local);
+	if (in->failed || !writer->size)
+		return;
+	pthread_mutex_lock(&lock);
+	if (!database->dial)
+		database->dial = malloc(sizeof choice);
+	if (database->dial)
+		*database->dial = choice;
+	in->failed = !database->dial;
+	pthread_mutex_unlock(&lock);
 }
 
 void dial_database_free(struct database *database)

@@ -11,7 +11,7 @@
 
 enum { REASON_MAX = 1024 };
 
-static _Atomic uint64_t ids_given;
+_Atomic uint64_t client_last_id;
 
 void client_log(const struct client *client, enum log_level level, const char *format, ...)
 {
@@ -105,13 +105,8 @@ static bool has_unsent_request(const struct client *client)
 	       (client->link == LINK_QUEUED || client->front.recognised);
 }
 
-static void close_because(struct client *client, const char *sqlstate, const char *reason)
+void client_depart(struct client *client)
 {
-	if (has_unsent_request(client))
-		link_events->request_refused(client, client->statement, sqlstate);
-	if (worker_settings()->log_disconnections && !client->is_probe)
-		client_log(client, LEVEL_LOG, "closing because: %s (age=%llds)", reason,
-		           (long long)((worker_now() - client->connect_time) / USEC_PER_SEC));
 	client->state = CLIENT_CLOSED;
 	list_remove(&client->node);
 	link_events->client_closing(client);
@@ -130,6 +125,16 @@ static void close_because(struct client *client, const char *sqlstate, const cha
 	conn_pause(&client->conn);
 	conn_output(&client->conn);
 	list_append(&this_worker->lingering, &client->node);
+}
+
+static void close_because(struct client *client, const char *sqlstate, const char *reason)
+{
+	if (has_unsent_request(client))
+		link_events->request_refused(client, client->statement, sqlstate);
+	if (worker_settings()->log_disconnections && !client->is_probe)
+		client_log(client, LEVEL_LOG, "closing because: %s (age=%llds)", reason,
+		           (long long)((worker_now() - client->connect_time) / USEC_PER_SEC));
+	client_depart(client);
 }
 
 void client_close(struct client *client, const char *format, ...)
@@ -188,26 +193,45 @@ void client_lost(struct client *client, const char *why)
 		client_close(client, "client unexpected eof");
 }
 
-void client_accept(int fd)
+/* For a socket that has been counted. NULL if it was closed. */
+static struct client *client_new(int fd, uint64_t id)
 {
 	struct client *client = this_worker->closing ? NULL : calloc(1, sizeof *client);
 
 	if (!client) {
 		close(fd);
 		uncount_socket();
-		return;
+		return NULL;
 	}
 	conn_init(&client->conn, link_events->client_ops);
 	list_init(&client->waiter.link);
 	list_append(&this_worker->logins, &client->node);
 	client->holds = 1;
-	client->id = ++ids_given;
+	client->id = id;
 	client->connect_time = client->request_time = worker_now();
-	if (!conn_open(&client->conn, fd) || !address_of_peer(&client->address, fd) ||
-	    !socket_tune(fd, client->address.any.sa_family, worker_settings()))
-		client_close(client, "could not set up the socket: %m");
-	else
+	if (conn_open(&client->conn, fd) && link_events->client_made(client))
+		return client;
+	client_close(client, "could not set up the socket: %m");
+	return NULL;
+}
+
+void client_accept(int fd)
+{
+	struct client *client = client_new(fd, ++client_last_id);
+
+	if (!client)
+		return;
+	if (address_of_peer(&client->address, fd) && socket_tune(fd, client->address.any.sa_family, worker_settings()))
 		link_events->client_accepted(client);
+	else
+		client_close(client, "could not set up the socket: %m");
+}
+
+struct client *client_adopt_socket(int fd, uint64_t id)
+{
+	this_worker->clients++;
+	proxy_state.clients++;
+	return client_new(fd, id);
 }
 
 void client_become_ready(struct client *client)
@@ -218,17 +242,28 @@ void client_become_ready(struct client *client)
 	client->request_time = worker_now();
 }
 
-void client_admit(struct client *client, struct pool *pool)
+static void enter_pool(struct client *client, struct pool *pool, enum client_state state)
 {
 	client->shard = shard_get(pool);
-	client->state = CLIENT_GREETING;
+	client->state = state;
 	client->conn.ops = link_events->client_ops;
 	list_remove(&client->node);
 	list_append(&client->shard->clients, &client->node);
 	pool->clients++;
 	if (client->is_console)
 		proxy_state.consoles++;
+}
+
+void client_admit(struct client *client, struct pool *pool)
+{
+	enter_pool(client, pool, CLIENT_GREETING);
 	link_events->client_admitted(client);
+	conn_schedule(&client->conn);
+}
+
+void client_readmit(struct client *client, struct pool *pool)
+{
+	enter_pool(client, pool, CLIENT_READY);
 	conn_schedule(&client->conn);
 }
 

@@ -105,6 +105,13 @@ void client_leave_queue(struct client *client)
 		return;
 	counter_add(&client->shard->failed_waits, 1);
 	coarse_histogram_add(&client->shard->waits, (uint64_t)(worker_now() - client->waiter.since));
+	client_give_up_place(client);
+}
+
+void client_give_up_place(struct client *client)
+{
+	if (client->link != LINK_QUEUED)
+		return;
 	shard_leave(client->shard, &client->waiter);
 	move(client, LINK_NONE, NULL);
 }

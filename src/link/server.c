@@ -1,6 +1,7 @@
 #include "link/server.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 #include "link/link.h"
 #include "link/send.h"
@@ -214,10 +215,26 @@ void server_lost(struct server *server, const char *why)
 	server_close(server, NULL, why ? "%s (%s)" : "%s", crashed, why);
 }
 
+static struct server *server_new(struct shard *shard)
+{
+	struct server *server = calloc(1, sizeof *server);
+
+	if (!server)
+		return NULL;
+	conn_init(&server->conn, link_events->server_ops);
+	server->shard = shard;
+	server->id = ++ids_given;
+	server->connect_time = server->pooled.last_used = worker_now();
+	server->generation = pool_hold(shard->pool)->database->generation;
+	server->jitter = (uint16_t)XXH3_64bits_withSeed(&server->id, sizeof server->id, (uint64_t)worker_now());
+	server->exchange.status = 'I';
+	return server;
+}
+
 void pooled_open(struct shard *shard, struct waiter *dedicated)
 {
 	struct client *replicator = dedicated ? client_of_waiter(dedicated) : NULL;
-	struct server *server = calloc(1, sizeof *server);
+	struct server *server = server_new(shard);
 
 	if (!server) {
 		slots_give_back(shard);
@@ -226,13 +243,6 @@ void pooled_open(struct shard *shard, struct waiter *dedicated)
 		shard_refuse(shard, 0, INT64_MAX, SQLSTATE_POOLER, "out of memory");
 		return;
 	}
-	conn_init(&server->conn, link_events->server_ops);
-	server->shard = shard;
-	server->id = ++ids_given;
-	server->connect_time = server->pooled.last_used = worker_now();
-	server->generation = pool_hold(shard->pool)->database->generation;
-	server->jitter = (uint16_t)XXH3_64bits_withSeed(&server->id, sizeof server->id, (uint64_t)worker_now());
-	server->exchange.status = 'I';
 	server->retired = replicator != NULL;
 	shard_add(shard, &server->pooled);
 	if (replicator) {
@@ -241,7 +251,36 @@ void pooled_open(struct shard *shard, struct waiter *dedicated)
 		client_wait(replicator, WAIT_DIAL);
 	}
 	shard->coming += is_coming(server);
-	link_events->server_made(server);
+	if (link_events->server_made(server))
+		link_events->server_wanted(server);
+	else
+		server_login_failed(server, NULL, "out of memory");
+}
+
+struct server *server_adopt_socket(struct shard *shard, struct host *host, int fd)
+{
+	struct server *server = server_new(shard);
+
+	if (!server) {
+		close(fd);
+		return NULL;
+	}
+	shard_adopt(shard, &server->pooled, host);
+	shard->coming += is_coming(server);
+	if (!conn_open(&server->conn, fd) || !link_events->server_made(server)) {
+		server_close(server, NULL, "out of memory");
+		return NULL;
+	}
+	server->pooled.ready_at = worker_now();
+	server_set_state(server, SERVER_ACTIVE);
+	count_working(server, 1);
+	shard->pool->ever_worked = true;
+	return server;
+}
+
+void server_depart(struct server *server)
+{
+	close_quietly(server, NULL);
 }
 
 void server_logged_in(struct server *server)
@@ -313,6 +352,8 @@ const char *server_expired(const struct server *server)
 		return "pause mode";
 	if (server_close_needed(server))
 		return "close_needed";
+	if (server->conn.tunnelled)
+		return "its encryption is with an earlier process";
 	if (proxy_state.shutdown == PROXY_WAIT_FOR_SERVERS)
 		return "server shutting down";
 	if (worker_now() - server->connect_time >= lifetime && (server->pooled.used || lifetime > USEC_PER_SEC / 2))

@@ -11,8 +11,7 @@ static bool console_allows(const struct login *login)
 	return client->is_admin || login->method == AUTH_TYPE_ANY || name_list_has(settings->stats_users, login->user);
 }
 
-/* Counts the client in its database and user, or returns why not. No limit keeps an admin from the console. */
-static const char *count_in(struct client *client)
+const char *count_in_database_and_user(struct client *client)
 {
 	struct pool_settings limits = {0};
 
@@ -25,7 +24,6 @@ static const char *count_in(struct client *client)
 		return "client connections exceeded (max_user_client_connections)";
 	}
 	client->counted = true;
-	client->login->placed = false;
 	return NULL;
 }
 
@@ -45,9 +43,10 @@ static void enter(struct login *login, const char *forced_user)
 {
 	struct client *client = login->client;
 	struct error error;
-	const char *refusal = login_apply_parameters(login, &error) ? count_in(client) : error.text;
+	const char *refusal = login_apply_parameters(login, &error) ? count_in_database_and_user(client) : error.text;
 	struct pool *pool = refusal ? NULL : find_pool(client, forced_user);
 
+	login->placed &= !client->counted;
 	if (!pool) {
 		login_refuse(login, "%s", refusal ? refusal : "out of memory");
 		return;
@@ -78,7 +77,7 @@ void login_admit(struct login *login)
 		login_refuse(login, "no such database: %s", login->database);
 		return;
 	}
-	client->database = database_get(login->database, entry && config_database_is_fallback(entry));
+	client->database = database_named(this_worker->config, login->database);
 	client->user = user_get(login->user);
 	if (!client->database || !client->user)
 		login_refuse(login, "out of memory");

@@ -10,6 +10,7 @@ enum { UNPLACED_ALWAYS_KEPT = 32 };
 /* Together more than the process's own descriptors and those that the listeners hold back. */
 enum { SPARE_DESCRIPTORS = 48, SPARE_PER_WORKER = 4, SPARE_SHARE = 8 };
 
+static const char no_place[] = "no more connections allowed (max_client_conn)";
 static _Atomic int places;
 static _Thread_local struct list unplaced; /* oldest first */
 static _Thread_local int unplaced_count;
@@ -124,12 +125,29 @@ bool login_take_place(struct login *login)
 	int limit = login->config->settings.max_client_conn;
 
 	if (!count_reserve(&places, limit)) {
-		login_refuse(login, "no more connections allowed (max_client_conn)");
+		login_refuse(login, "%s", no_place);
 		return false;
 	}
 	login->placed = true;
 	leave_unplaced(login);
 	return true;
+}
+
+void login_count(struct database *database, struct user *user, int change)
+{
+	database->clients += change;
+	user->clients += change;
+	places += database->is_console ? 0 : change;
+}
+
+const char *login_count_in(struct client *client)
+{
+	if (!client->is_console && !count_reserve(&places, worker_settings()->max_client_conn))
+		return no_place;
+
+	const char *refusal = count_in_database_and_user(client);
+	places -= refusal && !client->is_console;
+	return refusal;
 }
 
 /* Admission hands the login's place to the client. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <event2/event.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "net/handshake.h"
@@ -368,6 +369,29 @@ void conn_detach(struct conn *conn)
 	list_remove(&conn->again.link);
 }
 
+int conn_give_up(struct conn *conn)
+{
+	int fd = conn->fd;
+
+	conn_detach(conn);
+	buf_consume(&conn->in, buf_len(&conn->in));
+	buf_free(&conn->out);
+	conn->fd = -1;
+	return fd;
+}
+
+void conn_transplant(struct conn *to, struct conn *from)
+{
+	to->out = from->out;
+	to->ssl = from->ssl;
+	to->cipher = from->cipher;
+	from->out = (struct buf){0};
+	from->ssl = NULL;
+	from->cipher = NULL;
+	to->fd = conn_give_up(from);
+	conn_output(to)->failed |= !conn_attach(to);
+}
+
 static bool take_socket(struct conn *conn, int fd, bool connecting)
 {
 	drop_input(conn);
@@ -444,6 +468,7 @@ void conn_destroy(struct conn *conn)
 	conn_close(conn);
 	drop_input(conn);
 	buf_free(&conn->out);
+	free(conn->tunnelled);
 }
 
 bool conn_written(struct conn *conn)

@@ -38,6 +38,7 @@ void pool_learn_secret(struct pool *pool, struct server_secret *proven, bool typ
 		server_secret_free(learnt);
 		*learnt = *proven;
 		proven->secret = NULL;
+		pool->described = false;
 	}
 	pool->credentials.typed = typed;
 	pthread_mutex_unlock(&pool->lock);

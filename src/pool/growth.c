@@ -67,7 +67,7 @@ static void tell_waiters(struct shard *shard, const struct login_failure *failur
 /* Whether none of the pool's servers is logging in or closing. */
 static bool is_settled(const struct shard *shard)
 {
-	return shard->pool->quota.used - shard->claim.granted == shard->pool->working;
+	return shard->pool->quota.used - shard->claim.granted == shard->pool->working + shard->pool->elsewhere;
 }
 
 /* How many logins may start: after a failure, one at a time and only when the pause is over. */
@@ -114,11 +114,29 @@ static void open_for_first(struct shard *shard)
 {
 	const struct pool *pool = shard->pool;
 	struct list *link = list_pop(&shard->dedicated);
+	struct waiter *dedicated = link ? container_of(link, struct waiter, link) : NULL;
 
 	if (shard->settings.pool_size && pool->quota.used > shard->settings.pool_size)
 		log_warning("%s/%s: taking connection from reserve_pool", pool->database->name, pool->user->name);
-	pool_events->open(shard, link ? container_of(link, struct waiter, link) : NULL);
+	if (dedicated && dedicated->ops->placed)
+		dedicated->ops->placed(dedicated, shard);
+	else
+		pool_events->open(shard, dedicated);
 	shard_schedule(shard);
+}
+
+/* The slot is reserved first, so that whoever counts both never finds too few. */
+static void open_on_loan(struct shard *shard)
+{
+	struct pool *pool = shard->pool;
+	int loans = pool->loans;
+
+	if (loans <= 0 || !shortfall(shard) || !logins_allowed(shard) || !slots_try(shard, 0))
+		return;
+	if (atomic_compare_exchange_strong(&pool->loans, &loans, loans - 1))
+		open_for_first(shard);
+	else
+		slots_give_back(shard);
 }
 
 void growth_note_full_host(struct shard *shard, struct host *host)
@@ -170,8 +188,12 @@ static bool open_for_waiters(struct shard *shard)
 
 void grow_for_waiters(struct shard *shard)
 {
-	if (shard_first_waiter(shard) && !shard_paused(shard) && !open_for_waiters(shard))
-		return;
+	if (shard_first_waiter(shard) && !shard_paused(shard)) {
+		if (proxy_state.handover)
+			open_on_loan(shard);
+		else if (!open_for_waiters(shard))
+			return;
+	}
 	slots_stop_waiting(shard);
 	if (awaits_listed_host(shard) && !shard_first_waiter(shard))
 		slots_set_host(shard, NULL);
@@ -186,7 +208,7 @@ void grow_to_minimum(struct shard *shard)
 	                                                                                   : settings->min_pool_size;
 
 	if (pool->quota.used >= minimum || (list_empty(&shard->clients) && !shard->kept_warm) ||
-	    database_is_vacated(pool->database))
+	    database_is_vacated(pool->database) || proxy_state.handover)
 		return;
 	/* No client waits for these, so they keep the pause even where the database is missing. */
 	if (failing(shard, &failure) && worker_now() < failure.at + worker_settings()->server_login_retry)
@@ -206,7 +228,7 @@ bool growth_exhausted(const struct shard *shard)
 void growth_evict(struct shard *shard)
 {
 	if (shard->idle_count && !list_empty(&shard->dedicated) && growth_exhausted(shard) &&
-	    shard->pool->quota.used == shard->pool->working)
+	    shard->pool->quota.used == shard->pool->working + shard->pool->elsewhere)
 		pool_events->close(container_of(shard->idle.prev, struct pooled, idle_node), "evicted");
 	if (shard->idle_count && slots_waiting)
 		slots_offer_idle(shard);

@@ -396,15 +396,30 @@ void claim_withdraw(struct claim *claim, usec_t now)
 	}
 }
 
-void slot_open(struct slot *slot, struct claim *claim)
+static void link_slot(struct slot *slot, struct claim *owner, struct quota *const quotas[QUOTA_KINDS])
 {
-	*slot = (struct slot){.owner = claim};
+	*slot = (struct slot){.owner = owner};
 	each_kind(kind)
 	{
-		slot->quotas[kind] = claim->quotas[kind];
+		slot->quotas[kind] = quotas[kind];
 		list_init(&slot->links[kind]);
 		if (slot->quotas[kind])
 			list_append(&slot->quotas[kind]->slots, &slot->links[kind]);
+	}
+}
+
+void slot_open(struct slot *slot, struct claim *claim)
+{
+	link_slot(slot, claim, claim->quotas);
+}
+
+void slot_force(struct slot *slot, struct claim *owner, struct quota *const quotas[QUOTA_KINDS])
+{
+	link_slot(slot, owner, quotas);
+	each_kind(kind)
+	{
+		if (quotas[kind])
+			quotas[kind]->used++;
 	}
 }
 

@@ -289,3 +289,10 @@ void registry_sweep(const struct config *config, bool all)
 	list_each_safe(link, &swept.databases)
 		database_free(container_of(link, struct database, pools));
 }
+
+struct database *database_named(const struct config *config, const char *name)
+{
+	const struct config_database *entry = config_find_database(config, name);
+
+	return database_get(name, entry && config_database_is_fallback(entry));
+}

@@ -38,6 +38,12 @@ void shard_add(struct shard *shard, struct pooled *pooled)
 	take_in(shard, pooled);
 }
 
+void shard_adopt(struct shard *shard, struct pooled *pooled, struct host *host)
+{
+	slots_adopt(shard, pooled, host);
+	take_in(shard, pooled);
+}
+
 void shard_receive(struct shard *shard, struct pooled *pooled)
 {
 	shard->shown.arriving--;

@@ -225,7 +225,7 @@ void slots_offer_idle(struct shard *shard)
 
 static bool is_reusable(const struct slot *slot)
 {
-	return pool_events->is_reusable(container_of(slot, const struct pooled, slot));
+	return slot->owner && pool_events->is_reusable(container_of(slot, const struct pooled, slot));
 }
 
 bool slots_any_reusable(struct pool *pool)
@@ -234,4 +234,59 @@ bool slots_any_reusable(struct pool *pool)
 	bool any = quota_any_slot(&pool->quota, QUOTA_POOL, is_reusable);
 	pthread_mutex_unlock(&lock);
 	return any;
+}
+
+static void force(struct slot *slot, struct claim *owner, struct pool *pool, struct host *host)
+{
+	struct quota *quotas[] = {&pool->quota, &pool->user->quota, &pool->database->quota, host ? &host->quota : NULL};
+
+	host_hold(host);
+	pthread_mutex_lock(&lock);
+	slot_force(slot, owner, quotas);
+	pthread_mutex_unlock(&lock);
+	proxy_state.servers++;
+}
+
+void slots_adopt(struct shard *shard, struct pooled *pooled, struct host *host)
+{
+	force(&pooled->slot, &shard->claim, shard->pool, host);
+}
+
+struct placeholder *placeholder_new(struct pool *pool, struct host *host)
+{
+	struct placeholder *placeholder = malloc(sizeof *placeholder);
+
+	if (!placeholder)
+		return NULL;
+	placeholder->pool = pool_hold(pool);
+	list_init(&placeholder->link);
+	pool->elsewhere++;
+	pool->set_aside++;
+	force(&placeholder->slot, NULL, pool, host);
+	return placeholder;
+}
+
+void placeholder_free(struct placeholder *placeholder)
+{
+	struct pool *pool = placeholder->pool;
+
+	pthread_mutex_lock(&lock);
+	slot_close(&placeholder->slot, clock_now());
+	pthread_mutex_unlock(&lock);
+	host_drop(host_of(placeholder->slot.quotas[QUOTA_HOST]));
+	proxy_state.servers--;
+	pool->elsewhere--;
+	pool->set_aside--;
+	for (unsigned i = 0; i < proxy_worker_count(); i++)
+		shard_wake(&pool->shards[i]);
+	pool_drop(pool);
+	free(placeholder);
+}
+
+void slots_each_host(struct pool *pool, void (*visit)(const struct host *host, void *arg), void *arg)
+{
+	pthread_mutex_lock(&lock);
+	list_each(link, &pool->quota.slots)
+		visit(host_of(container_of(link, struct slot, links[QUOTA_POOL])->quotas[QUOTA_HOST]), arg);
+	pthread_mutex_unlock(&lock);
 }

@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/list.h"
+#include "wire/build.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -145,16 +146,11 @@ static void draft_with(struct draft *draft, const struct params *base, struct pa
 		draft_add(draft, change);
 }
 
-bool params_set(const struct params **holder, const char *name, const char *value)
+/* Makes *holder refer to the drafted set, and frees the draft. */
+static bool draft_finish(struct draft draft, const struct params **holder)
 {
-	if (same_text(params_get(*holder, name), value))
-		return true;
-
-	struct draft draft = {0};
 	const struct params *builtin = NULL;
 	const struct params *set = NULL;
-
-	draft_with(&draft, *holder, (struct param){name, value});
 	bool has_custom = buf_len(&draft.all) != buf_len(&draft.builtin);
 	bool ok = !draft.builtin.failed && (!has_custom || intern(&draft.builtin, NULL, false, &builtin)) &&
 	          intern(&draft.all, builtin, has_custom, &set);
@@ -166,6 +162,37 @@ bool params_set(const struct params **holder, const char *name, const char *valu
 	buf_free(&draft.all);
 	buf_free(&draft.builtin);
 	return ok;
+}
+
+bool params_set(const struct params **holder, const char *name, const char *value)
+{
+	struct draft draft = {0};
+
+	if (same_text(params_get(*holder, name), value))
+		return true;
+	draft_with(&draft, *holder, (struct param){name, value});
+	return draft_finish(draft, holder);
+}
+
+void params_put(struct buf *out, const struct params *set)
+{
+	put_counted(out, set ? set->text : NULL, set ? set->size : 0);
+}
+
+void params_read(struct reader *in, const struct params **holder)
+{
+	struct reader text = read_column(in);
+	struct draft draft = {0};
+
+	for (const char *last = ""; text.left && !text.failed;) {
+		const char *name = read_string(&text);
+
+		draft_add(&draft, (struct param){name, read_string(&text)});
+		text.failed |= strcasecmp(last, name) >= 0;
+		last = name;
+	}
+	draft.all.failed |= text.failed;
+	in->failed |= !draft_finish(draft, holder);
 }
 
 bool params_next(const struct params *set, struct param *cursor)

@@ -20,14 +20,6 @@
 #include "session/session.h"
 #include "tally/tally.h"
 
-static void client_accepted(struct client *client)
-{
-	if (session_client_init(client))
-		login_start(client);
-	else
-		client_close(client, "out of memory");
-}
-
 static void client_admitted(struct client *client)
 {
 	login_free(client);
@@ -83,13 +75,10 @@ static void unlinking(struct client *client)
 		rewrite_unlink(client);
 }
 
-static void server_made(struct server *server)
+static bool server_made(struct server *server)
 {
-	if (session_server_init(server) && catalog_server_init(server) && prepared_server_init(server) &&
-	    tally_server_init(server) && rewrite_server_init(server))
-		dial_start(server);
-	else
-		server_login_failed(server, NULL, "out of memory");
+	return session_server_init(server) && catalog_server_init(server) && prepared_server_init(server) &&
+	       tally_server_init(server) && rewrite_server_init(server);
 }
 
 static void server_closing(struct server *server, bool was_shared, const char *client_error)
@@ -121,7 +110,8 @@ static const struct conn_ops server_ops = {.input = reply_input, .closed = reply
 const struct link_events relay_link_events = {
 	.client_ops = &client_ops,
 	.server_ops = &server_ops,
-	.client_accepted = client_accepted,
+	.client_made = session_client_init,
+	.client_accepted = login_start,
 	.asked_database = login_database_name,
 	.asked_user = login_user_name,
 	.client_admitted = client_admitted,
@@ -134,6 +124,7 @@ const struct link_events relay_link_events = {
 	.reply_relayed = reply_relay,
 	.unlinking = unlinking,
 	.server_made = server_made,
+	.server_wanted = dial_start,
 	.server_ready = session_server_ready,
 	.server_reset = session_server_reset,
 	.login_aborted = dial_abort,

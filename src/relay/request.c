@@ -297,6 +297,13 @@ static bool held_up(const struct client *client)
 	       conn_congested(&client->conn);
 }
 
+bool (*request_departure)(struct client *client);
+
+static bool is_leaving(void)
+{
+	return atomic_load_explicit(&proxy_state.handover, memory_order_acquire) == HANDOVER_LEAVING;
+}
+
 static void greet(struct client *client)
 {
 	session_greet(client);
@@ -311,13 +318,17 @@ void request_admitted(struct client *client)
 {
 	if (client->shard->removed)
 		client_fatal(client, NULL, "database removed");
-	else if (client->is_console || (!client->replication && session_can_greet(client)))
+	else if (!is_leaving() && (client->is_console || (!client->replication && session_can_greet(client))))
 		greet(client);
 }
 
 /* A client whose greeting needs a server gets one as a query would. */
 static void greet_through_server(struct client *client)
 {
+	if (client->is_console) {
+		greet(client);
+		return;
+	}
 	client_begin_query(client);
 	if (!check_out(client))
 		return;
@@ -334,13 +345,16 @@ void request_input(struct conn *conn)
 {
 	struct client *client = client_of(conn);
 
+	if (is_leaving() && request_departure(client))
+		return;
 	client_note_input(client);
 	if (client->state == CLIENT_GREETING && !held_up(client))
 		greet_through_server(client);
 	while (client->state == CLIENT_READY && buf_len(&conn->in) && !held_up(client)) {
 		if (client->passing)
 			request_pass_rest(client);
-		else if (!(client->is_console ? console_input(client) : request_step(client)))
+		else if (!(client->is_console ? proxy_state.handover != HANDOVER_FROZEN && console_input(client)
+		                              : request_step(client)))
 			break;
 	}
 	if (client->begin == BEGIN_DUE && !client->query_start && !held_up(client) && check_out(client) &&

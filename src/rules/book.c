@@ -258,6 +258,13 @@ bool rules_drop(const char *name)
 	return true;
 }
 
+struct rule_state *rules_find(const char *name)
+{
+	struct entry *entry = find(name);
+
+	return entry ? entry->rule.state : NULL;
+}
+
 void rules_sweep(void)
 {
 	bool changed = false;

@@ -14,7 +14,7 @@ void gate_destroy(struct gate *gate)
 
 static bool has_room_locked(const struct gate *gate)
 {
-	return !gate->limit || gate->inside < gate->limit;
+	return !gate->limit || gate->inside + gate->elsewhere < gate->limit;
 }
 
 static void admit_waiters_locked(struct gate *gate)
@@ -65,4 +65,31 @@ bool gate_give_up(struct gate *gate, struct gate_waiter *waiter)
 	list_remove(&waiter->link);
 	pthread_mutex_unlock(&gate->lock);
 	return queued;
+}
+
+void gate_add_elsewhere(struct gate *gate, int change)
+{
+	pthread_mutex_lock(&gate->lock);
+	gate->elsewhere += change;
+	admit_waiters_locked(gate);
+	pthread_mutex_unlock(&gate->lock);
+}
+
+int gate_cede(struct gate *gate, bool *wanting)
+{
+	pthread_mutex_lock(&gate->lock);
+
+	int inside = gate->inside;
+	gate->elsewhere = gate->limit - inside;
+	*wanting = !list_empty(&gate->waiters);
+	pthread_mutex_unlock(&gate->lock);
+	return inside;
+}
+
+void gate_reclaim(struct gate *gate)
+{
+	pthread_mutex_lock(&gate->lock);
+	gate->elsewhere = 0;
+	admit_waiters_locked(gate);
+	pthread_mutex_unlock(&gate->lock);
 }

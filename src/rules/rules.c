@@ -434,6 +434,11 @@ bool rules_interrupt(struct client *client)
 	return true;
 }
 
+bool rules_owe_refusal(const struct client *client)
+{
+	return client->rules->refusal_sqlstate;
+}
+
 void rules_client_closed(struct client *client)
 {
 	if (client->rules->wait)

@@ -321,6 +321,61 @@ void sequences_end_transaction(struct server *server)
 		buf_free(&server->sequences->names);
 }
 
+void sequences_put_client(struct buf *out, const struct client *client)
+{
+	const struct client_sequences *own = client->sequences;
+	const struct value *value;
+
+	put_u8(out, own != NULL);
+	if (!own)
+		return;
+	put_u64(out, own->advances);
+	put_u16(out, (uint16_t)(buf_len(&own->values) / sizeof *value));
+	for (size_t i = 0; (value = value_at(own, i)); i++) {
+		put_u32(out, value->sequence);
+		put_u64(out, (uint64_t)value->value);
+		put_counted(out, value->name, strlen(value->name));
+	}
+}
+
+void sequences_read_client(struct reader *in, struct client *client)
+{
+	if (!read_u8(in) || (in->failed = !(client->sequences = calloc(1, sizeof *client->sequences))))
+		return;
+	client->sequences->advances = read_u64(in);
+	for (unsigned left = read_u16(in); left && !in->failed; left--) {
+		struct value value = {.sequence = read_u32(in)};
+
+		value.value = (int64_t)read_u64(in);
+		read_counted(in, value.name, sizeof value.name - 1);
+		keep_value(client->sequences, &value);
+	}
+	in->failed |= client->sequences->values.failed;
+}
+
+void sequences_put_server(struct buf *out, const struct server *server)
+{
+	const struct server_sequences *state = server->sequences;
+
+	put_u8(out, state != NULL);
+	if (!state)
+		return;
+	put_u64(out, state->client);
+	put_u64(out, state->advances);
+	put_u8(out, state->mixed);
+	put_u8(out, state->unsaved);
+}
+
+void sequences_read_server(struct reader *in, struct server *server)
+{
+	if (!read_u8(in) || (in->failed = !(server->sequences = calloc(1, sizeof *server->sequences))))
+		return;
+	server->sequences->client = read_u64(in);
+	server->sequences->advances = read_u64(in);
+	server->sequences->mixed = read_u8(in);
+	server->sequences->unsaved = read_u8(in);
+}
+
 void sequences_client_free(struct client *client)
 {
 	if (client->sequences)

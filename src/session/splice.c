@@ -190,7 +190,7 @@ static void expect_own(struct splice *splice, struct client *client)
 }
 
 /* Appends text to a Query and returns how many characters it has. */
-static uint32_t put_counted(struct buf *out, const char *text, size_t len, struct sql_dialect dialect)
+static uint32_t put_statements(struct buf *out, const char *text, size_t len, struct sql_dialect dialect)
 {
 	uint32_t count = 0;
 
@@ -216,11 +216,11 @@ static void send_spliced_query(struct splice *splice, struct client *client)
 	for (size_t i = 0; i < count_moves(splice); i++) {
 		struct move *move = move_at(splice, i);
 
-		characters += put_counted(out, request->text + copied, move->offset - copied, dialect);
+		characters += put_statements(out, request->text + copied, move->offset - copied, dialect);
 		copied = move->offset;
 		move->first = characters;
-		move->length = put_counted(out, ";", 1, dialect);
-		move->length += put_counted(out, sql + sql_start, move->sql_end - sql_start, dialect);
+		move->length = put_statements(out, ";", 1, dialect);
+		move->length += put_statements(out, sql + sql_start, move->sql_end - sql_start, dialect);
 		characters += move->length;
 		sql_start = move->sql_end;
 	}

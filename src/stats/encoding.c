@@ -8,12 +8,6 @@ static const char magic[] = "pgtally statistics\n";
 
 enum { MAGIC_LEN = sizeof(magic) - 1, CHECKSUM_LEN = 8 };
 
-static void put_u64(struct buf *out, uint64_t value)
-{
-	put_u32(out, (uint32_t)(value >> 32));
-	put_u32(out, (uint32_t)value);
-}
-
 static void put_histogram(struct buf *out, const struct histogram *histogram)
 {
 	uint16_t used = 0;
@@ -85,13 +79,6 @@ void stats_file_encode(const struct query_table *table, struct buf *out)
 	}
 	if (!out->failed)
 		put_u64(out, XXH3_64bits(buf_bytes(out) + start, buf_len(out) - start));
-}
-
-static uint64_t read_u64(struct reader *r)
-{
-	uint64_t high = read_u32(r);
-
-	return high << 32 | read_u32(r);
 }
 
 static usec_t read_time(struct reader *r)
@@ -188,7 +175,7 @@ static bool read_rows(struct reader *r, struct query_table *table, usec_t now, s
 {
 	usec_t since = read_time(r);
 
-	table->evicted = read_u64(r);
+	table->evicted += read_u64(r);
 	for (uint32_t left = read_u32(r); left; left--) {
 		if (!read_row(r, table, error))
 			return false;
@@ -196,11 +183,11 @@ static bool read_rows(struct reader *r, struct query_table *table, usec_t now, s
 	}
 	if (!read_done(r))
 		return error_set(error, "its length does not match its rows");
-	table->since = since;
+	table->since = since < table->since || !table->since ? since : table->since;
 	return true;
 }
 
-bool stats_file_decode(struct query_table *table, const uint8_t *bytes, size_t len, usec_t now, struct error *error)
+bool stats_file_merge(struct query_table *table, const uint8_t *bytes, size_t len, usec_t now, struct error *error)
 {
 	if (len < MAGIC_LEN + 4 + CHECKSUM_LEN || memcmp(bytes, magic, MAGIC_LEN) != 0)
 		return error_set(error, "it is not a statistics file");
@@ -213,7 +200,12 @@ bool stats_file_decode(struct query_table *table, const uint8_t *bytes, size_t l
 		return error_set(error, "its format version is %" PRIu32 ", not %d", version, STATS_FILE_VERSION);
 	if (read_u64(&checksum) != XXH3_64bits(bytes, len - CHECKSUM_LEN))
 		return error_set(error, "its checksum is wrong");
-	if (read_rows(&body, table, now, error))
+	return read_rows(&body, table, now, error);
+}
+
+bool stats_file_decode(struct query_table *table, const uint8_t *bytes, size_t len, usec_t now, struct error *error)
+{
+	if (stats_file_merge(table, bytes, len, now, error))
 		return true;
 	query_table_clear(table);
 	return false;

@@ -108,7 +108,7 @@ static void merge(struct mail *mail)
 	for (size_t i = 0; i < entry_count(&delivery->entries); i++) {
 		entry[i].counts.first_seen += to_wall;
 		entry[i].counts.last_seen += to_wall;
-		query_table_add(tally_table(), &entry[i].identity->label, &entry[i].counts, now);
+		tally_add(&entry[i].identity->label, &entry[i].counts, now);
 	}
 	entries_free(&delivery->entries);
 	free(delivery);

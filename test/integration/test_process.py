@@ -157,14 +157,13 @@ def test_second_copy_leaves_the_first_alone(make_pooler, settings, cause):
     pooler = make_pooler(**settings)
     files = sorted(pooler.dir.iterdir())
     assert cause in fatal(pooler.run(pooler.ini_path))
-    assert re.search("takeover .* not supported.* rolling restart", fatal(pooler.run("-R", pooler.ini_path)))
     assert sorted(pooler.dir.iterdir()) == files
     assert pooler.value("select 1") == 1 and pooler.console("SHOW VERSION")
 
 
 def test_reboot_starts_when_nothing_runs(make_pooler):
     pooler = make_pooler(start=False)
-    pooler.start("--reboot", pooler.ini_path).wait_for_log(r"WARNING online takeover \(-R\) is not supported")
+    pooler.start("--reboot", pooler.ini_path).wait_for_log("LOG there is no pooler to take over from")
     assert pooler.value("select 1") == 1
 
 

@@ -37,7 +37,8 @@ class Customer:
             self.read_simple: 40, self.read_unnamed: 10, self.read_prepared: 15, self.read_pipeline: 3,
             self.read_much: 1, self.read_slowly: 2, self.check_settings: 8, self.change_setting: 4 * self.has_settings,
             self.transfer_stepwise: 5, self.transfer_in_one_string: 2, self.transfer_by_function: 4,
-            self.transfer_in_one_batch: 4, self.vanish: 0.4, self.leave: 0.2}
+            self.transfer_in_one_batch: 4, self.keep_a_lock: 0.5 * (not self.cancelable), self.vanish: 0.4,
+            self.leave: 0.2}
 
     def act(self, links_may_fail: bool) -> None:
         action = self.random.choices(list(self.actions), list(self.actions.values()))[0]
@@ -135,6 +136,15 @@ class Customer:
             ("work_mem", f"{5001 + 2 * self.owner}kB"), ("soak.owner", f"{self.owner} at {self.serial}")])
         self.ask(m.query(f"set {name} = '{value}'"), "CZ")
         self.settings[name] = value
+
+    def keep_a_lock(self) -> None:
+        """An earlier connection of its own may still have a lock, so each is new."""
+        key = f"{self.owner}, {self.serial}"
+        self.ask(m.query(f"select pg_try_advisory_lock({key})"), "TDCZ", [("t",)])
+        time.sleep(0.01)
+        self.read_prepared()
+        self.ask(m.query(f"select pg_advisory_unlock({key})"), "TDCZ", [("t",)])
+        self.counts["pins"] += 1
 
     def new_transfer(self) -> dict[str, int]:
         """Accounts are always locked in ascending order, so transfers cannot deadlock."""

@@ -25,11 +25,12 @@ class Faults:
         self.targets = [customer for customer in customers if customer.cancelable]
         self.counts: collections.Counter[str] = collections.Counter()
         self.server_is_up = threading.Lock()
+        self.files_are_whole = threading.Lock()
         self.all = [
             Fault("cancel requests", 0.01, False, self.cancel), Fault("reloads", 0.3, False, self.reload),
             Fault("pauses", 1.0, False, self.pause), Fault("resets", 0.3, False, self.reset_queries),
             Fault("backends killed", 0.3, True, self.kill_backend), Fault("link drops", 0.5, True, self.drop_links),
-            Fault("server restarts", 3.0, True, self.restart)]
+            Fault("server restarts", 3.0, True, self.restart), Fault("upgrades", 1.5, False, self.upgrade)]
 
     def cancel(self, dice: random.Random) -> None:
         if client := dice.choice(self.targets).client:
@@ -39,8 +40,14 @@ class Faults:
         self.stage.pooler.settings.update(
             default_pool_size=self.stage.POOL_SIZE - dice.randrange(2), pipeline_depth=dice.choice([4, 16]),
             max_prepared_statements=dice.choice([4, 200]), auto_prepare=dice.choice(["autocommit", "always"]))
-        self.stage.pooler.write_config()
+        with self.files_are_whole:
+            self.stage.pooler.write_config()
         self.stage.command("RELOAD")
+
+    def upgrade(self, _: random.Random) -> None:
+        self.counts.update(self.stage.worker_counts())
+        with self.files_are_whole:
+            self.stage.pooler.take_over()
 
     def pause(self, dice: random.Random) -> None:
         scope = dice.choice(["", self.stage.near.name])

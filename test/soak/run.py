@@ -3,6 +3,7 @@
 Each round has two phases. In the first, clients vanish, cancels fly, and RELOAD, PAUSE and RESET QUERIES run in a loop;
 nobody may lose a connection. In the second, backends are also killed, links drop and the server restarts. After each
 phase every count must return to zero. After each round the ledger is audited, and descriptors and memory are read.
+In the first third of the rounds, a new process also takes over every second or two; the rest show its memory.
 PGTALLY names the program, and PG_BINDIR the directory of PostgreSQL's.
 """
 import argparse
@@ -29,7 +30,7 @@ from support.system import wait_until  # noqa: E402
 CUSTOMERS = 48
 # A run that has not seen each of these, and each fault, has shown too little. It gets some more rounds to do so.
 EVENTS = ["commits", "queries rewritten", "queries batched", "servers moved", "queries canceled", "clients vanished",
-          "connections lost"]
+          "connections lost", "pins"]
 SPARE_ROUNDS = 40
 # What memory may gain over the second half of the run. The allocator's arenas take a while to reach their size.
 MEMORY_SLACK_KB = 2048
@@ -47,7 +48,7 @@ class Soak:
         self.descriptors = stage.descriptors()
         self.memory_kb: list[int] = []
 
-    def phase(self, seconds: float, links_fail: bool) -> None:
+    def phase(self, seconds: float, links_fail: bool, upgrades: bool) -> None:
         over = threading.Event()
 
         def work(customer: Customer) -> None:
@@ -63,7 +64,8 @@ class Soak:
 
         jobs: list[tuple[Callable[..., None], tuple[object, ...]]] = [(work, (each,)) for each in self.customers]
         jobs += [(disturb, (fault, random.Random(self.random.random())))
-                 for fault in self.faults.all if links_fail or not fault.breaks_links]
+                 for fault in self.faults.all
+                 if (links_fail or not fault.breaks_links) and (upgrades or fault.name != "upgrades")]
         with ThreadPoolExecutor(len(jobs)) as threads:
             futures = [threads.submit(job, *arguments) for job, arguments in jobs]
             try:
@@ -74,9 +76,9 @@ class Soak:
             future.result()
         self.stage.come_to_rest()
 
-    def round(self, seconds: float) -> None:
-        self.phase(seconds / 2, links_fail=False)
-        self.phase(seconds / 2, links_fail=True)
+    def round(self, seconds: float, upgrades: bool) -> None:
+        self.phase(seconds / 2, links_fail=False, upgrades=upgrades)
+        self.phase(seconds / 2, links_fail=True, upgrades=upgrades)
         for bank in self.stage.banks:
             bank.audit()
         wait_until(lambda: self.stage.descriptors() <= self.descriptors, f"{self.descriptors} descriptors are open")
@@ -84,13 +86,12 @@ class Soak:
 
     def counts(self) -> collections.Counter[str]:
         counts = sum((customer.counts for customer in self.customers), self.faults.counts.copy())
-        for worker in self.stage.command("SHOW WORKERS"):
-            counts.update({"queries batched": int(worker["batched_queries"]), "servers moved": int(worker["moves"])})
+        counts.update(self.stage.worker_counts())
         return counts
 
     def run(self, rounds: int, seconds: float) -> None:
         for number in itertools.count(1):
-            self.round(seconds)
+            self.round(seconds, upgrades=3 * number <= rounds + 2 or not self.faults.counts["upgrades"])
             counts = self.counts()
             print(f"round {number}: {counts['requests']} requests, {counts['commits']} commits, "
                   f"{self.descriptors} descriptors, {self.memory_kb[-1]} kB", flush=True)

@@ -54,6 +54,12 @@ class Stage:
         names = [column.name for description in replies.of("T") for column in description.columns]
         return [dict(zip(names, row)) for row in replies.rows]
 
+    def worker_counts(self) -> dict[str, int]:
+        """Of the present process."""
+        rows = self.command("SHOW WORKERS")
+        return {"queries batched": sum(int(row["batched_queries"]) for row in rows),
+                "servers moved": sum(int(row["moves"]) for row in rows)}
+
     def counts_above_zero(self, *ignored: str) -> list[str]:
         rows = [row for command in ("SHOW POOLS", "SHOW DATABASES", "SHOW USERS") for row in self.command(command)]
         return [f"{row.get('database')}/{row.get('user') or row.get('name')}: {name} = {value}"
@@ -69,6 +75,7 @@ class Stage:
 
     def come_to_rest(self) -> None:
         """Ends with no connection on either side, and with any failed login forgotten."""
+        self.pooler.wait_for_predecessors()
         self.wait_for_zero_counts("sv_idle", "sv_used", "current_connections")
         self.command("RECONNECT")
         self.wait_for_zero_counts()

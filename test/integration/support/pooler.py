@@ -87,6 +87,7 @@ class Pooler(Endpoint):
         if self.settings.get("client_tls_sslmode") in ("require", "verify-ca", "verify-full"):
             self.sslmode = "require"
         self.process = None
+        self.predecessors = []
         self.write_config()
 
     def write(self, name, content):
@@ -114,6 +115,32 @@ class Pooler(Endpoint):
             self.process = spawn([*wrapper, self.binary, *(args or [self.ini_path])], self.env, self.dir, **options)
         wait_until(self._listens, "the pooler listens")
         return self
+
+    def take_over(self, *args, **options):
+        """Starts `binary -R args`, and returns the process that it has taken over from. That must exit with 0."""
+        with self.log_path.open("ab") as log:
+            start = log.tell()
+            new = spawn([self.binary, "-R", *(args or [self.ini_path])], self.env, self.dir,
+                        **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options})
+
+        def is_up():
+            with self.log_path.open(errors="replace") as log:
+                log.seek(start)
+                text = log.read()
+            assert new.poll() is None, f"the new process exited with {new.returncode}:\n{text[-5000:]}"
+            return f"[{new.pid}] LOG process up" in text
+        wait_until(is_up, "the new process is up")
+        old, self.process = self.process, new
+        self.predecessors.append(old)
+        return old
+
+    def wait_for_predecessors(self):
+        while self.predecessors:
+            old = self.predecessors.pop()
+            try:
+                assert old.wait(DEADLINE) == 0, f"an old process exited with {old.returncode}\n{self.sanitizer_report()}"
+            finally:
+                old.kill()
 
     def _listens(self):
         """Asks the kernel, since a trial connection would show in the logs and counters that tests read."""
@@ -156,6 +183,7 @@ class Pooler(Endpoint):
             self.signal(signal.SIGQUIT)
             status = self.wait_for_exit()
             assert status == 0, f"the pooler exited with status {status}\n{self.sanitizer_report()}"
+            self.wait_for_predecessors()
         finally:
             process.kill()
             process.wait()
