@@ -21,6 +21,7 @@ SETTLING_SECONDS = 0.06  # is not measured: the queries that were caught by a st
 class Reading:
     time: float
     cpu: float
+    server_cpu: float
     memory: int
 
 
@@ -32,8 +33,8 @@ class Window:
 
 
 class Result:
-    """What a route did in each round, which is some windows. Latencies are in ms, `cpu` in µs per transaction and
-    `memory` in MB."""
+    """What a route did in each round, which is some windows. Latencies are in ms, `cpu` and `server_cpu` in µs per
+    transaction and `memory` in MB."""
 
     def __init__(self, rounds: Sequence[Sequence[Window]]) -> None:
         done = [sorted(latency for w in windows for latency in w.traffic.latencies(w.start.time, w.end.time))
@@ -43,6 +44,8 @@ class Result:
         counts = figure(len(latencies) for latencies in done)
         self.tps = counts / figure(sum(w.end.time - w.start.time for w in windows) for windows in rounds)
         self.cpu = figure(sum(w.end.cpu - w.start.cpu for w in windows) for windows in rounds) / counts * 1e6
+        self.server_cpu = figure(sum(w.end.server_cpu - w.start.server_cpu for w in windows)
+                                 for windows in rounds) / counts * 1e6
         self.memory = figure(windows[-1].end.memory / 1e6 for windows in rounds)
         self.p50, self.p99 = (figure(latencies[len(latencies) * percent // 100] * 1e3 for latencies in done)
                               for percent in (50, 99))
@@ -53,7 +56,7 @@ _races: list[tuple[dict[Route, Load], Standings]] = []
 
 
 def read(running: Running) -> Reading:
-    return Reading(time.time(), running.cpu_seconds(), running.memory_bytes())
+    return Reading(time.time(), running.cpu_seconds(), running.server_cpu_seconds(), running.memory_bytes())
 
 
 def observe(running: Running, traffic: Traffic, seconds: float) -> Window:

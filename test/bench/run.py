@@ -28,9 +28,9 @@ from support import pgbouncers  # noqa: E402
 from support.system import make_dir  # noqa: E402
 
 # Modules in scenarios/. The races of `batching` include those of the next two, which then need not repeat them.
-SCENARIOS = ("noise", "batching", "point", "rewriting", "transactions", "tenants", "distinct", "catalog", "statistics",
-             "utility", "isolation", "session", "latency", "tpcb", "bulk", "logins", "crowd", "idle", "sidecar",
-             "workers", "fairness", "rules", "growth", "pools", "fingerprints", "memory")
+SCENARIOS = ("noise", "batching", "point", "rewriting", "hazards", "transactions", "tenants", "distinct", "catalog",
+             "statistics", "utility", "isolation", "session", "latency", "tpcb", "bulk", "logins", "crowd", "idle",
+             "sidecar", "workers", "fairness", "rules", "growth", "pools", "fingerprints", "memory", "upgrade")
 
 
 def program(name: str) -> Path:

@@ -28,6 +28,7 @@ class Running:
     route: Route
     endpoint: Endpoint
     poolers: Sequence[Pooler]
+    server_pid: int
     delay: Delay | None = None
 
     @property
@@ -38,6 +39,14 @@ class Running:
         """The time that the poolers' threads have spent on a core, in the kernel or not."""
         threads = (path for pooler in self.poolers for path in Path(f"/proc/{pooler.pid}/task").glob("*/schedstat"))
         return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+    def server_cpu_seconds(self) -> float:
+        """The same for those of the server's processes that are alive."""
+        nanoseconds = 0
+        for pid in Path(f"/proc/{self.server_pid}/task/{self.server_pid}/children").read_text().split():
+            with contextlib.suppress(ProcessLookupError, FileNotFoundError):
+                nanoseconds += int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+        return nanoseconds / 1e9
 
     def memory_bytes(self) -> int:
         return sum(pooler.memory_kb() for pooler in self.poolers) * 1024
@@ -83,7 +92,7 @@ class Stage:
     def start(self, route: Route, wrapper: Sequence[str] = ()) -> Iterator[Running]:
         database = self._create_tables() if route.own_tables else self.database
         if route.program == "direct":
-            yield Running(route, database, ())
+            yield Running(route, database, (), self.cluster.process.pid)
             return
         settings = {**POOLER_SETTINGS, **(tls_settings(self.authority) if route.tls else {}), **dict(route.settings),
                     **(dict(self.options.set) if route.program == "pgtally" else {})}
@@ -103,7 +112,7 @@ class Stage:
                 poolers.append(pooler)
                 for command in route.commands:
                     pooler.console(command)
-            yield Running(route, poolers[0], poolers, delay)
+            yield Running(route, poolers[0], poolers, self.cluster.process.pid, delay)
 
     @contextlib.contextmanager
     def on_one_core(self, routes: Sequence[Route]) -> Iterator[list[Running]]:

@@ -223,4 +223,5 @@ def test_a_hand_over_in_version_1_is_taken(db, make_pooler, cleanup):
     activity, = pooler.console("SHOW ACTIVITY", user="postgres")
     assert (activity["id"], activity["pinned"]) == (99, "temp objects")
     assert pooler.console("SHOW RULES", user="postgres")[0]["name"] == "r"
-    assert pooler.console("SHOW STATS", user="postgres")[0]["total_query_count"] == 501
+    totals = pooler.console(f"SHOW STATS WHERE database = '{db.dbname}'", user="postgres")
+    assert totals[0]["total_query_count"] == 501

@@ -7,7 +7,7 @@ from routes import DIRECT, PGBOUNCERS, PGTALLY, REWRITING, REWRITINGS
 from stage import Stage
 
 # The gains that are expected over PgBouncer and over a direct connection.
-GAINS = {"point": (1.4, None), "join": (3, 3)}
+GAINS = {"point": (1.4, None), "join": (3.5, 3)}
 
 
 def run(stage: Stage, findings: Findings) -> None:
