@@ -102,7 +102,7 @@ static void expect_all(const char *const *list, size_t count, enum lookahead_ver
 
 static void test_a_start_is_unfinished(void **state)
 {
-	static const char *const starts[] = {"P", "PB", "PBd", "PBE", "B"};
+	static const char *const starts[] = {"P", "PB", "PBd", "PBE", "PBEH", "B"};
 
 	(void)state;
 	expect_all(starts, lengthof(starts), AHEAD_UNFINISHED);
@@ -110,7 +110,7 @@ static void test_a_start_is_unfinished(void **state)
 
 static void test_anything_else_is_other(void **state)
 {
-	static const char *const others[] = {"PDH",  "PBEH", "PBS",  "PBEBES", "PPS", "PoES",
+	static const char *const others[] = {"PDH",  "PBS",  "PBEBES", "PPS", "PoES",
 	                                     "PnES", "PBlS", "PBEQ", "PCS",    "mS",  "ES"};
 
 	(void)state;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include <cmocka.h>
+#include <stdarg.h>
 
 static const struct {
 	const char *text;
