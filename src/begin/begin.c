@@ -1,5 +1,6 @@
 #include "begin/begin.h"
 
+#include "base/hot.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "link/send.h"
@@ -178,7 +179,7 @@ static bool may_be_boundary(const struct client *client, const struct request *r
 	return client->begin ? kind == SQL_KIND_COMMIT || kind == SQL_KIND_ROLLBACK : kind == SQL_KIND_BEGIN;
 }
 
-enum verdict begin_decide(struct client *client, const struct request *request)
+HOT enum verdict begin_decide(struct client *client, const struct request *request)
 {
 	if (!may_be_boundary(client, request) || !(client->begin || may_hold(client)))
 		return REQUEST_FORWARD;

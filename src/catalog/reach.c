@@ -1,5 +1,6 @@
 /* What a request reaches by the present snapshot: through its text, the statements that it executes by name, and the
  * values that it binds. */
+#include "base/hot.h"
 #include "catalog/state.h"
 
 struct catalog *catalog_of(const struct database *database)
@@ -80,7 +81,7 @@ static __attribute__((noinline)) uint32_t reach_anew(const struct client *client
 	return found.flags;
 }
 
-uint32_t reach_of(const struct client *client, const struct request *request)
+HOT uint32_t reach_of(const struct client *client, const struct request *request)
 {
 	struct shape *shape = request->shape;
 

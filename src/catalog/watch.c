@@ -1,4 +1,5 @@
 /* Decides when a snapshot is checked, and keeps the requests that ran under one that was in doubt. */
+#include "base/hot.h"
 #include "catalog/state.h"
 
 enum { DOUBTS_SIZE_MAX = 256 * 1024 };
@@ -192,7 +193,7 @@ static bool opens_unread(const struct client *client, const struct request *requ
 	       (client->begin || (request->shape && request->shape->class.kind == SQL_KIND_BEGIN));
 }
 
-bool catalog_consult(struct client *client, struct request *request)
+HOT bool catalog_consult(struct client *client, struct request *request)
 {
 	const struct database_catalog *shared = client->database->catalog;
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/hot.h"
 #include "link/link.h"
 #include "net/socket.h"
 #include "pool/workers.h"
@@ -274,7 +275,7 @@ void client_resume(struct client *client, enum client_wait reason)
 		conn_schedule(&client->conn);
 }
 
-void client_check_shutdown(struct client *client)
+HOT void client_check_shutdown(struct client *client)
 {
 	const struct server *server = client->server;
 

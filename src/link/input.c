@@ -1,5 +1,6 @@
 #include "link/input.h"
 
+#include "base/hot.h"
 #include "wire/build.h"
 
 void client_unconsume(struct client *client, const uint8_t *bytes, size_t len)
@@ -15,7 +16,7 @@ void client_unconsume(struct client *client, const uint8_t *bytes, size_t len)
 	conn_schedule(&client->conn);
 }
 
-void request_pass(struct client *client, const struct message *message, size_t skip)
+HOT void request_pass(struct client *client, const struct message *message, size_t skip)
 {
 	client_consume(client, message->present);
 	conn_pass(&client->server->conn, &client->conn, message->present - skip);
@@ -42,7 +43,7 @@ void request_pass_rest(struct client *client)
 	client->passing -= (uint32_t)len;
 }
 
-void client_end_query(struct client *client, uint8_t status, bool more)
+HOT void client_end_query(struct client *client, uint8_t status, bool more)
 {
 	struct traffic *traffic = &client->shard->traffic;
 	usec_t now = worker_now();

@@ -1,5 +1,6 @@
 #include "link/link.h"
 
+#include "base/hot.h"
 #include "link/send.h"
 #include "pool/workers.h"
 
@@ -28,7 +29,7 @@ static inline void move(struct client *client, enum link_state to, struct server
 	client->server = server;
 }
 
-static void take(struct client *client, struct server *server, usec_t waited)
+static HOT void take(struct client *client, struct server *server, usec_t waited)
 {
 	struct shard *shard = client->shard;
 
@@ -44,7 +45,7 @@ static void take(struct client *client, struct server *server, usec_t waited)
 	coarse_histogram_add(&shard->waits, (uint64_t)waited);
 }
 
-void client_granted(struct client *client, struct server *server)
+HOT void client_granted(struct client *client, struct server *server)
 {
 	take(client, server, worker_now() - client->waiter.since);
 }
@@ -82,7 +83,7 @@ struct client *client_of_waiter(struct waiter *waiter)
 	return waiter->ops == &client_waiter_ops ? container_of(waiter, struct client, waiter) : NULL;
 }
 
-bool client_acquire(struct client *client)
+HOT bool client_acquire(struct client *client)
 {
 	if (proxy_state.shutdown == PROXY_WAIT_FOR_SERVERS) {
 		client_fatal(client, NULL, "server shutting down");
@@ -153,7 +154,7 @@ void link_end_batch(struct server *server, struct client *last)
 		link_attach(last);
 }
 
-void client_unlink(struct client *client)
+HOT void client_unlink(struct client *client)
 {
 	struct server *server = client->server;
 
@@ -173,7 +174,7 @@ void client_unlink(struct client *client)
 		conn_schedule(&client->conn);
 }
 
-void client_release_server(struct client *client)
+HOT void client_release_server(struct client *client)
 {
 	struct server *server = client->server;
 

@@ -1,13 +1,14 @@
 #include "link/output.h"
+#include "base/hot.h"
 
-static void send_bytes(struct server *server, const uint8_t *bytes, size_t len)
+static HOT void send_bytes(struct server *server, const uint8_t *bytes, size_t len)
 {
 	server->reply.bytes += len;
 	if (server->client)
 		reply_write(server, bytes, len);
 }
 
-void reply_send(struct server *server, const struct message *message)
+HOT void reply_send(struct server *server, const struct message *message)
 {
 	server->reply.rows += message->type == 'D';
 	send_bytes(server, message->start, message->size);

@@ -1,5 +1,6 @@
 #include "link/send.h"
 
+#include "base/hot.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "wire/build.h"
@@ -8,7 +9,7 @@
 /* A syntax error. */
 static const char FAILING_SQL[] = "statement refused by pgtally";
 
-static struct owed *expect(struct server *server, uint8_t request, struct errand *errand)
+static HOT struct owed *expect(struct server *server, uint8_t request, struct errand *errand)
 {
 	/* Takes what the caller writes to an entry that could not be made. What it holds is given up at the next. */
 	static _Thread_local struct owed lost;
@@ -192,7 +193,7 @@ struct owed *send_failure(struct server *server, struct errand *errand)
 	return send_parse_text(server, STATEMENT_PREFIX, FAILING_SQL, sizeof FAILING_SQL - 1, errand);
 }
 
-struct owed *request_expect(struct client *client, const struct request *request)
+HOT struct owed *request_expect(struct client *client, const struct request *request)
 {
 	struct owed *owed = expect(client->server, request->message.type, NULL);
 

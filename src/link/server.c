@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/hot.h"
 #include "link/link.h"
 #include "link/send.h"
 #include "link/server_vacancy.h"
@@ -40,7 +41,7 @@ static bool is_coming(const struct server *server)
 	return (server->state == SERVER_LOGIN && !server->replication) || server->state == SERVER_TESTED;
 }
 
-void server_set_state(struct server *server, enum server_state state)
+HOT void server_set_state(struct server *server, enum server_state state)
 {
 	if (server->state == SERVER_IDLE)
 		shard_take_idle(server->shard, &server->pooled);
@@ -59,7 +60,7 @@ struct server *server_take(struct pooled *pooled)
 	return server;
 }
 
-struct server *server_acquire(struct shard *shard, struct waiter *waiter)
+HOT struct server *server_acquire(struct shard *shard, struct waiter *waiter)
 {
 	struct pooled *pooled = shard_acquire(shard, waiter);
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/once.h"
+#include "net/socket.h"
 #include "net/tls.h"
 
 enum {
@@ -32,7 +33,7 @@ static int bio_read(BIO *bio, char *room, int size)
 	}
 	errno = EAGAIN;
 	if (cipher->may_read)
-		len = recv(cipher->fd, room, (size_t)size, 0);
+		len = socket_read(cipher->fd, room, (size_t)size);
 	if (len < size)
 		cipher->may_read = false;
 	if (len < 0 && (errno == EAGAIN || errno == EINTR))

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/hot.h"
 #include "net/handshake.h"
 #include "net/socket.h"
 
@@ -32,7 +33,7 @@ static bool update_watch(struct conn *conn)
 	return true;
 }
 
-static bool set_blocked(struct conn *conn, bool blocked)
+static HOT bool set_blocked(struct conn *conn, bool blocked)
 {
 	if (blocked == conn->blocked)
 		return true;
@@ -59,7 +60,8 @@ static void drop_input(struct conn *conn)
 {
 	if (conn->borrowed)
 		conn->in = (struct buf){0};
-	buf_free(&conn->in);
+	else
+		buf_free(&conn->in);
 	conn->borrowed = false;
 }
 
@@ -75,7 +77,7 @@ bool conn_keep_input(struct conn *conn)
 	return !kept.failed;
 }
 
-static void deliver(struct conn *conn)
+static HOT void deliver(struct conn *conn)
 {
 	conn->ops->input(conn);
 	if (!buf_len(&conn->in))
@@ -118,7 +120,7 @@ static enum cipher_result receive(struct conn *conn, size_t *len, struct error *
 		return result;
 	}
 
-	ssize_t got = recv(conn->fd, room, size, 0);
+	ssize_t got = socket_read(conn->fd, room, size);
 	*len = got > 0 ? (size_t)got : 0;
 	if (got >= 0)
 		return got ? CIPHER_OK : CIPHER_EOF;
@@ -190,12 +192,12 @@ static void on_readable(evutil_socket_t fd, short what, void *arg)
 }
 
 /* Returns 0 when all is written, or an errno value. */
-static int send_buf(struct conn *conn, struct buf *buf)
+static HOT int send_buf(struct conn *conn, struct buf *buf)
 {
 	if (!buf_len(buf))
 		return 0;
 
-	ssize_t sent = send(conn->fd, buf_bytes(buf), buf_len(buf), MSG_NOSIGNAL);
+	ssize_t sent = socket_write(conn->fd, buf_bytes(buf), buf_len(buf));
 	if (sent < 0)
 		return errno == EINTR ? EAGAIN : errno;
 	buf_consume(buf, (size_t)sent);
@@ -221,7 +223,7 @@ static int send_sealed(struct conn *conn)
 	return result;
 }
 
-static int send_output(struct conn *conn)
+static HOT int send_output(struct conn *conn)
 {
 	int result = conn->cipher ? send_sealed(conn) : send_buf(conn, &conn->out);
 
@@ -294,7 +296,7 @@ void conn_write_long(struct conn *conn, const void *bytes, size_t len)
 	size_t sent = 0;
 
 	if (!conn->cipher && !conn->blocked && !conn->out.failed && conn->fd >= 0 && send_buf(conn, &conn->out) == 0) {
-		ssize_t result = send(conn->fd, bytes, len, MSG_NOSIGNAL);
+		ssize_t result = socket_write(conn->fd, bytes, len);
 
 		sent = result > 0 ? (size_t)result : 0;
 	}

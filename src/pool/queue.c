@@ -1,5 +1,6 @@
 #include "pool/queue.h"
 
+#include "base/hot.h"
 #include "pool/registry.h"
 #include "pool/workers.h"
 
@@ -108,7 +109,7 @@ struct waiter *shard_next_waiter(struct shard *shard)
 	return shard->pool->running_slow < shard->settings.pool_size / 2 ? slow : quick;
 }
 
-void shard_enqueue(struct shard *shard, struct waiter *waiter)
+HOT void shard_enqueue(struct shard *shard, struct waiter *waiter)
 {
 	waiter->since = worker_now();
 	list_append(waiter->dedicated ? &shard->dedicated : &shard->waiters, &waiter->link);
@@ -121,7 +122,7 @@ void shard_enqueue(struct shard *shard, struct waiter *waiter)
 	shard_schedule(shard);
 }
 
-void shard_leave(struct shard *shard, struct waiter *waiter)
+HOT void shard_leave(struct shard *shard, struct waiter *waiter)
 {
 	if (list_empty(&waiter->link))
 		return;

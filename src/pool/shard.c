@@ -1,5 +1,6 @@
 #include "pool/shard.h"
 
+#include "base/hot.h"
 #include "pool/balance.h"
 #include "pool/growth.h"
 #include "pool/host.h"
@@ -13,12 +14,12 @@ enum { MATCH_DEPTH = 8 };
 /* How long a check counts for, where server_check_delay is shorter. */
 #define CHECK_VALID USEC_PER_SEC
 
-bool shard_paused(const struct shard *shard)
+HOT bool shard_paused(const struct shard *shard)
 {
 	return proxy_state.paused || shard->pool->database->paused || shard->removed || shard->worker->closing;
 }
 
-struct shape *shard_shapes(struct shard *shard)
+HOT struct shape *shard_shapes(struct shard *shard)
 {
 	if (!shard->shapes)
 		shard->shapes = shape_new_root(shard->pool->database->name, shard->pool->user->name);
@@ -81,7 +82,7 @@ void shard_close(struct shard *shard, struct pooled *pooled)
 	slots_close(shard, pooled);
 }
 
-bool pooled_needs_check(const struct pooled *pooled)
+HOT bool pooled_needs_check(const struct pooled *pooled)
 {
 	const struct settings *settings = worker_settings();
 	usec_t idle = worker_now() - pooled->last_used;
@@ -127,7 +128,7 @@ static struct pooled *next_idle(const struct shard *shard)
 }
 
 /* NULL if the next idle connection must be checked first. */
-static struct pooled *choose_idle(const struct shard *shard, const struct waiter *waiter)
+static HOT struct pooled *choose_idle(const struct shard *shard, const struct waiter *waiter)
 {
 	struct pooled *next = next_idle(shard);
 	int depth = 0;
@@ -158,7 +159,7 @@ static void check_out(struct shard *shard, struct pooled *pooled, const struct w
 	pooled->used = true;
 }
 
-struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter)
+HOT struct pooled *shard_acquire(struct shard *shard, struct waiter *waiter)
 {
 	/* A dispatch that is due may owe the idle connections to someone who came earlier. */
 	if (shard->idle_count && !shard->waiter_count && !waiter->dedicated && list_empty(&shard->dispatch.link) &&

@@ -1,6 +1,7 @@
 #include "query/request.h"
+#include "base/hot.h"
 
-bool request_parse(struct request *request)
+HOT bool request_parse(struct request *request)
 {
 	struct reader body = message_body(&request->message);
 	uint8_t kind;

@@ -2,6 +2,7 @@
  * there. Only proven shapes push out proven shapes, so one-offs never evict hot ones, and a hit moves nothing. */
 #include "query/shape.h"
 
+#include "base/hot.h"
 #include "sql/effects.h"
 
 #include <stdlib.h>
@@ -256,8 +257,8 @@ const struct sql_scan *request_scan(struct request *request, struct sql_dialect 
 	return request->scan;
 }
 
-struct shape *shape_of_request(struct shape *root, const struct request *request, struct sql_dialect dialect,
-                               const struct shape_facts *facts)
+HOT struct shape *shape_of_request(struct shape *root, const struct request *request, struct sql_dialect dialect,
+                                   const struct shape_facts *facts)
 {
 	const struct sql_scan *scan = request->scan;
 	struct shape_facts own;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/hot.h"
 #include "catalog/watch.h"
 #include "link/input.h"
 #include "net/jobs.h"
@@ -89,7 +90,7 @@ static bool submit_large(struct client *client, const struct request *request, s
 }
 
 /* A client that has named statements may DEALLOCATE them. */
-bool recognise_reads_text(const struct client *client)
+HOT bool recognise_reads_text(const struct client *client)
 {
 	const struct pool_settings *settings = &client->shard->settings;
 

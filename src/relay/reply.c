@@ -1,5 +1,6 @@
 #include "relay/reply.h"
 
+#include "base/hot.h"
 #include "cancel/cancel.h"
 #include "catalog/watch.h"
 #include "dial/dial.h"
@@ -18,7 +19,7 @@
 /* PostgreSQL writes 8 kB at a time. Once a reply is long, such small writes are left to gather before they are read. */
 enum { LONG_REPLY = 1024 * 1024, SMALL_READ = 96 * 1024 };
 
-static void finish(struct server *server)
+static HOT void finish(struct server *server)
 {
 	struct owed owed = reply_finish(server);
 	bool is_prepared = owed.name || owed.statement || owed.definition || owed.flags & OWED_CHANGES_NAMES;
@@ -66,18 +67,13 @@ static bool relay_for_rules(struct server *server, const struct owed *owed, cons
 	return replaces;
 }
 
-void reply_relay(struct server *server, struct owed *owed, const struct message *message)
+/* A reply that ends a statement or a request. */
+static void relay_ending(struct server *server, struct owed *owed, const struct message *message)
 {
 	uint8_t type = message->type;
 	struct client *client = server->client;
 	const struct exchange *x = &server->exchange;
 
-	if (type != 'C' && type != 'Z' && type != 'E' && type != 'I' && type != 's') {
-		if (owed->definition)
-			prepared_described(server, owed, message);
-		reply_send(server, message);
-		return;
-	}
 	if (type == 'Z' && client && x->status != 'I' && server->shard->settings.pool_mode == POOL_STATEMENT &&
 	    !client->replication) {
 		client_fatal(client, NULL, "transaction blocks not allowed in statement pooling mode");
@@ -111,6 +107,19 @@ void reply_relay(struct server *server, struct owed *owed, const struct message 
 		reply_write(server, (uint8_t[]){'Z', 0, 0, 0, 5, client_status(client)}, message->size);
 	else
 		reply_write(server, message->start, message->size);
+}
+
+HOT void reply_relay(struct server *server, struct owed *owed, const struct message *message)
+{
+	uint8_t type = message->type;
+
+	if (type == 'C' || type == 'Z' || type == 'E' || type == 'I' || type == 's') {
+		relay_ending(server, owed, message);
+		return;
+	}
+	if (owed->definition)
+		prepared_described(server, owed, message);
+	reply_send(server, message);
 }
 
 static bool rows_go_to_client(const struct owed *head)

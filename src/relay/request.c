@@ -1,5 +1,6 @@
 #include "relay/request.h"
 
+#include "base/hot.h"
 #include "begin/begin.h"
 #include "cancel/cancel.h"
 #include "catalog/watch.h"
@@ -31,28 +32,12 @@ enum {
 };
 
 /* 0 for a type that a logged-in client cannot send. */
-static size_t size_limit(uint8_t type)
-{
-	switch (type) {
-	case 'Q':
-	case 'P':
-	case 'B':
-	case 'F':
-	case 'd':
-		return LARGE_MESSAGE_MAX;
-	case 'D':
-	case 'E':
-	case 'C':
-	case 'S':
-	case 'H':
-	case 'X':
-	case 'c':
-	case 'f':
-		return SMALL_MESSAGE_MAX;
-	default:
-		return 0;
-	}
-}
+static const uint32_t size_limits[UINT8_MAX + 1] = {
+	['Q'] = LARGE_MESSAGE_MAX, ['P'] = LARGE_MESSAGE_MAX, ['B'] = LARGE_MESSAGE_MAX, ['F'] = LARGE_MESSAGE_MAX,
+	['d'] = LARGE_MESSAGE_MAX, ['D'] = SMALL_MESSAGE_MAX, ['E'] = SMALL_MESSAGE_MAX, ['C'] = SMALL_MESSAGE_MAX,
+	['S'] = SMALL_MESSAGE_MAX, ['H'] = SMALL_MESSAGE_MAX, ['X'] = SMALL_MESSAGE_MAX, ['c'] = SMALL_MESSAGE_MAX,
+	['f'] = SMALL_MESSAGE_MAX,
+};
 
 static bool may_stream(const struct message *message)
 {
@@ -61,7 +46,7 @@ static bool may_stream(const struct message *message)
 }
 
 /* Finds the next message. False if more of it is needed, or the client was closed for it. */
-static bool next_request(struct client *client, struct request *request)
+static HOT bool next_request(struct client *client, struct request *request)
 {
 	const struct buf *in = &client->conn.in;
 	const struct message *message = &request->message;
@@ -71,7 +56,7 @@ static bool next_request(struct client *client, struct request *request)
 	if (framing == FRAME_NO_HEADER)
 		return false;
 
-	size_t limit = size_limit(message->type);
+	size_t limit = size_limits[message->type];
 	if (!limit)
 		client_fatal(client, NULL, "invalid frontend message type %d", message->type);
 	else if (framing == FRAME_BAD_LENGTH || message->size - 1 > limit)
@@ -84,7 +69,7 @@ static bool next_request(struct client *client, struct request *request)
 	return client->state != CLIENT_CLOSED;
 }
 
-static bool send_on(struct client *client, struct request *request)
+static HOT bool send_on(struct client *client, struct request *request)
 {
 	const struct message *message = &request->message;
 
@@ -102,7 +87,7 @@ static bool send_on(struct client *client, struct request *request)
 	return true;
 }
 
-static bool may_be_rewritten(const struct client *client, const struct request *request)
+static HOT bool may_be_rewritten(const struct client *client, const struct request *request)
 {
 	const struct message *message = &request->message;
 
@@ -130,7 +115,7 @@ static bool attach(struct client *client, const struct request *first)
 	return true;
 }
 
-static bool check_out(struct client *client)
+static HOT bool check_out(struct client *client)
 {
 	return client->server || (client->link != LINK_QUEUED && client_acquire(client));
 }
@@ -279,7 +264,7 @@ bool request_step(struct client *client)
 	return forward(client, &request);
 }
 
-static bool held_up(const struct client *client)
+static HOT bool held_up(const struct client *client)
 {
 	const struct server *server = client->server;
 

@@ -1,4 +1,5 @@
 /* Gives a server the settings of the client that has just taken it. */
+#include "base/hot.h"
 #include "catalog/watch.h"
 #include "session/restore.h"
 #include "session/work.h"
@@ -38,7 +39,7 @@ static bool is_surprised(const struct server *server)
 	return server->session->surprises != catalog_surprises(server->shard->pool->database);
 }
 
-bool session_matches(const struct server *server, const struct client *client)
+HOT bool session_matches(const struct server *server, const struct client *client)
 {
 	const struct client_session *session = client->session;
 
@@ -311,7 +312,7 @@ static bool is_unfit(struct server *server, const struct request *first)
 	       (is_surprised(server) && !session->pinned && !server_clean(server));
 }
 
-bool session_attach(struct client *client, const struct request *first)
+HOT bool session_attach(struct client *client, const struct request *first)
 {
 	struct client_session *session = client->session;
 	struct server *server = client->server;

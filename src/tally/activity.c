@@ -1,5 +1,6 @@
 #include "tally/activity.h"
 
+#include "base/hot.h"
 #include "session/session.h"
 #include "tally/state.h"
 
@@ -18,7 +19,7 @@ void tally_client_free(struct client *client)
 	client->tally = NULL;
 }
 
-void tally_note_text(struct client *client, const struct request *request)
+HOT void tally_note_text(struct client *client, const struct request *request)
 {
 	size_t limit = (size_t)worker_settings()->track_activity_query_size;
 

@@ -1,4 +1,5 @@
 /* Follows requests and replies, and decides which statement each belongs to. */
+#include "base/hot.h"
 #include "link/input.h"
 #include "link/output.h"
 #include "link/send.h"
@@ -83,7 +84,7 @@ static void note_extended(struct client *client, struct owed *owed, const struct
 
 static void end_suspended(struct server *server);
 
-void tally_forget(struct server *server)
+HOT void tally_forget(struct server *server)
 {
 	struct server_tally *tally = server->tally;
 
@@ -99,7 +100,7 @@ void tally_forget(struct server *server)
 	reply_take_size(server);
 }
 
-void tally_sent(struct client *client, struct owed *owed, const struct request *request)
+HOT void tally_sent(struct client *client, struct owed *owed, const struct request *request)
 {
 	struct server *server = client->server;
 	uint8_t type = request->message.type;
@@ -200,7 +201,7 @@ static __attribute__((noinline)) struct shape *next_part(struct server_tally *ta
 }
 
 /* Makes `last` the statement that has just ended, and returns it. */
-static struct shape *take_statement(struct server *server, const struct owed *owed, bool split)
+static HOT struct shape *take_statement(struct server *server, const struct owed *owed, bool split)
 {
 	struct server_tally *tally = server->tally;
 	struct shape *shape = owed->shape;
@@ -312,7 +313,7 @@ static bool more_to_come(const struct server *server)
 	return count > 2 || (count == 2 && exchange_at(exchange, 1)->request != 'S');
 }
 
-static void end_statement(struct server *server, struct owed *owed, struct shape *shape, bool succeeded)
+static HOT void end_statement(struct server *server, struct owed *owed, struct shape *shape, bool succeeded)
 {
 	struct ended ended = {.shape = shape,
 	                      .client = server->client,
@@ -437,7 +438,7 @@ void tally_reply(struct server *server, struct owed *owed, const struct message 
 	}
 }
 
-void tally_finished(struct server *server, const struct owed *owed)
+HOT void tally_finished(struct server *server, const struct owed *owed)
 {
 	struct server_tally *tally = server->tally;
 

@@ -1,6 +1,7 @@
 /* Gives each ended statement its time, and acts on that time.
  * The server holds back replies until a batch or a multi-statement query is over, so several statements often end in
  * one read. They then share the time, in proportion to what each takes when it runs alone. */
+#include "base/hot.h"
 #include "query/history.h"
 #include "session/session.h"
 #include "sql/normalise.h"
@@ -123,7 +124,7 @@ static void count_from(struct ended *ended, usec_t start, uint64_t time)
 	timing_count(ended, time);
 }
 
-static void count_alone(struct ended *ended, usec_t start, usec_t end)
+static HOT void count_alone(struct ended *ended, usec_t start, usec_t end)
 {
 	shape_note_exact_time(ended->shape, end - start);
 	count_from(ended, start, (uint64_t)(end - start));
@@ -212,7 +213,7 @@ static void settle_full(struct round *round)
 	round->end = end;
 }
 
-void round_add(struct server *server, struct ended *ended, usec_t start, bool more)
+HOT void round_add(struct server *server, struct ended *ended, usec_t start, bool more)
 {
 	struct round *round = &tally_state->round;
 	usec_t now = worker_now();

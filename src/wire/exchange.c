@@ -1,4 +1,5 @@
 #include "wire/exchange.h"
+#include "base/hot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +34,7 @@ static bool grow(struct exchange *x)
 	return true;
 }
 
-static struct owed *append(struct exchange *x, uint8_t request)
+static HOT struct owed *append(struct exchange *x, uint8_t request)
 {
 	if (!x->count && x->cap > RING_KEPT)
 		exchange_free(x);
@@ -45,7 +46,7 @@ static struct owed *append(struct exchange *x, uint8_t request)
 	return owed;
 }
 
-struct owed *exchange_push(struct exchange *x, uint8_t request)
+HOT struct owed *exchange_push(struct exchange *x, uint8_t request)
 {
 	if (request == 'S' && x->copy_wanted) {
 		x->ignored++;
