@@ -2,7 +2,8 @@
  *
  * 1. While a client is attached, the server is the truth. Its ParameterStatus messages are followed at once.
  * 2. For settings that it does not report, the text only nominates candidates. The server is asked for their values
- *    when the transaction has ended, so SET LOCAL, savepoints, rollbacks and errors need no model here.
+ *    when the transaction has ended, so SET LOCAL, savepoints, rollbacks and errors need no model here. Only a custom
+ *    setting that was SET to a plain string, with no error since, is taken from the text.
  * 3. Pins are suspected from the text and from the code that it runs (see catalog/watch.h), and confirmed and lifted in
  * the same way.
  * 4. A server whose settings are not known exactly is tainted, and is wiped before its next use. */
@@ -29,6 +30,7 @@ struct candidate {
 	UT_hash_handle hh;
 	enum candidate_kind kind;
 	char given[SQL_VALUE_SIZE]; /* the value that a text last gave it, or empty */
+	bool stated;                /* if nothing has failed, `given` is its value, and the server need not be asked */
 	bool forced;                /* to be asked for even though it is reported */
 	char name[];
 };
@@ -64,6 +66,12 @@ void work_end(struct server *server);
 struct candidate *work_find(const struct session_work *work, const char *name);
 /* NULL, with the work marked as lost, if there is no room. */
 struct candidate *work_nominate(struct session_work *work, const char *name, enum candidate_kind kind);
+/* Whether the candidate's value is known from the text. */
+static inline bool work_knows(const struct session_work *work, const struct candidate *candidate)
+{
+	return candidate->stated && !candidate->forced && !work->unsure && !work->builtin;
+}
+
 void work_see_reply(struct session_work *work, const struct message *message);
 void session_out_of_memory(struct server *server);
 

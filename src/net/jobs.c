@@ -1,6 +1,7 @@
 #include "net/jobs.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include "base/buf.h"
 
@@ -10,6 +11,7 @@ enum { LANE_THREADS_MAX = 8, LANE_QUEUE_MAX = 16384 };
 struct lane {
 	const char *name;
 	int thread_limit; /* 0: one for each loop that submits jobs, so that the lane grows with the workers */
+	int niceness;
 	pthread_cond_t wanted;
 	pthread_t threads[LANE_THREADS_MAX];
 	int thread_count, idle, queued, loops;
@@ -20,7 +22,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool stopping;
 static struct lane lanes[JOB_LANES] = {
 	[JOB_KEYS] = {.name = "keys", .thread_limit = 2, .wanted = PTHREAD_COND_INITIALIZER},
-	[JOB_HANDSHAKES] = {.name = "handshakes", .wanted = PTHREAD_COND_INITIALIZER},
+	[JOB_HANDSHAKES] = {.name = "handshakes", .niceness = 10, .wanted = PTHREAD_COND_INITIALIZER},
 	[JOB_BLOCKING] = {.name = "blocking", .thread_limit = LANE_THREADS_MAX, .wanted = PTHREAD_COND_INITIALIZER},
 	[JOB_SCAN] = {.name = "scan", .thread_limit = 2, .wanted = PTHREAD_COND_INITIALIZER},
 };
@@ -47,6 +49,8 @@ static void *run_lane(void *arg)
 	struct lane *lane = arg;
 
 	pthread_setname_np(pthread_self(), lane->name);
+	/* On Linux this is for the calling thread alone. On a busy core, connected clients then go before new ones. */
+	(void)!nice(lane->niceness);
 	for (struct job *job; (job = next_job(lane));) {
 		job->work(job);
 		loop_post(job->home, &job->mail);

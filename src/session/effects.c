@@ -1,5 +1,6 @@
 /* Turns the effects that a request may have into what its server is to be asked about. */
 #include "session/work.h"
+#include "base/text.h"
 
 #include <stdio.h>
 
@@ -114,8 +115,11 @@ static void note_set(struct notes *notes, const struct sql_effect *effect, enum 
 		return;
 
 	struct candidate *candidate = work_nominate(notes->work, name, kind);
-	if (candidate && kind != CANDIDATE_LOCAL)
-		(void)snprintf(candidate->given, sizeof candidate->given, "%s", effect->value ? effect->value : "");
+	if (!candidate || kind == CANDIDATE_LOCAL)
+		return;
+	(void)snprintf(candidate->given, sizeof candidate->given, "%s", effect->value ? effect->value : "");
+	candidate->stated = kind == CANDIDATE_SET && effect->verbatim && *candidate->given && strchr(name, '.') &&
+	                    text_is_ascii(name) && text_is_ascii(candidate->given);
 }
 
 void note_effect(struct notes *notes, const struct sql_effect *effect)

@@ -47,7 +47,7 @@ static bool is_listed(const char *name)
 
 static bool is_wanted(const struct server *server, const struct candidate *candidate)
 {
-	if (candidate->kind == CANDIDATE_LOCAL)
+	if (candidate->kind == CANDIDATE_LOCAL || work_knows(server->session->work, candidate))
 		return false;
 	if (candidate->forced || !params_get(server->session->reported, candidate->name))
 		return true;

@@ -101,11 +101,13 @@ static bool take_settings(struct client *client)
 void work_settle(struct server *server, uint16_t held)
 {
 	struct server_session *session = server->session;
-	const struct session_work *work = session->work;
+	struct session_work *work = session->work;
 	struct client *client = server->client;
 	uint16_t ended = work->suspected | (work->wiped && !work->unsure ? SQL_EFFECT_SETTING : 0);
 	uint16_t pinned = session->pinned & ~ended;
 
+	for (const struct candidate *candidate = work->candidates; candidate; candidate = candidate->hh.next)
+		work->lost |= work_knows(work, candidate) && !params_set(&session->params, candidate->name, candidate->given);
 	if (session_mode(server) == SESSION_STATE_REPLAY)
 		session->dirty |= held != 0;
 	else

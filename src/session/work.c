@@ -64,6 +64,7 @@ struct candidate *work_nominate(struct session_work *work, const char *name, enu
 	if (candidate) {
 		if (kind != CANDIDATE_LOCAL)
 			candidate->kind = kind;
+		candidate->stated &= kind == CANDIDATE_LOCAL;
 		return candidate;
 	}
 	if (HASH_COUNT(work->candidates) < CANDIDATES_MAX)

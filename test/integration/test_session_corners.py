@@ -92,3 +92,21 @@ def test_a_restore_outlasts_the_error_of_the_request_behind_it(make_pooler, wire
     assert client.query("select 1/0").kinds == "EZ"
     assert (client.value("show app.tenant"), client.query("vacuum pg_am").errors) == ("a", [])
     assert other.value("show app.tenant") == ""
+
+
+@pytest.mark.parametrize("statements", [
+    ["set app.x = 'a'"], ["set app.x = 'it''s'"], ["set app.x = 'a'\n'b'"], ["set app.x = 'a'; select 1/0"],
+    ["set app.x = 'a'; set local app.x = 'b'"], ["set app.x = 'a'; reset all"], ["set app.x = 'a', 'b'"],
+    ["set app.x = 'a'; select set_config('app.x', 'b' || 1, false)"], ["begin", "set app.x = 'a'", "rollback"],
+    ["begin", "set app.x = 'a'", "savepoint s", "set app.x = 'b'", "rollback to s", "commit"],
+    ["begin", "set app.x = 'a'", "select 1/0", "commit"], ["set app.x = 'a'; do $$ begin set app.x = 'b'; end $$"]],
+                         ids=str)
+def test_a_custom_setting_has_the_value_that_the_server_gave_it(db, make_pooler, wire, statements):
+    pooler = make_pooler(default_pool_size=1)
+    values = []
+    for client in (wire(db), wire(pooler)):
+        for sql in ["set app.x = 'before'", *statements]:
+            client.query(sql)
+        wire(pooler).run("set app.x = 'other'")
+        values.append(client.value("show app.x"))
+    assert values[0] == values[1]

@@ -52,8 +52,15 @@ static bool read_setting_name(struct sql_lexer *lexer, char name[SQL_SETTING_NAM
 	return false;
 }
 
-static void emit_setting(struct walk *walk, enum sql_action action, const char *name, const char *value, bool certain)
+struct assignment {
+	const char *value;
+	bool certain, verbatim;
+};
+
+static void emit_setting(struct walk *walk, enum sql_action action, const char *name, struct assignment given)
 {
+	bool certain = given.certain;
+
 	/* Setting it seeds the generator, even with LOCAL, and it has no value to read. */
 	if (strcmp(name, "seed") == 0) {
 		walk->flags |= SQL_EFFECT_SETTING;
@@ -66,7 +73,7 @@ static void emit_setting(struct walk *walk, enum sql_action action, const char *
 		action = SQL_SET;
 	if (action == SQL_RESET_LOCAL && walk->nesting)
 		action = SQL_SET_LOCAL;
-	effect_emit(walk, (struct sql_effect){.action = action, .name = name, .certain = certain, .value = value});
+	effect_emit(walk, (struct sql_effect){.action = action, .name = name, .certain = certain, .value = given.value, .verbatim = given.verbatim});
 	if (strcmp(name, "session_authorization") == 0)
 		effect_emit(walk, (struct sql_effect){.action = action, .name = "role", .certain = certain});
 }
@@ -108,6 +115,12 @@ static const char *assigned_value(const struct walk *walk, struct sql_lexer lexe
 	return memcpy(value, number.text, number.len);
 }
 
+static bool assigns_one_string(struct sql_lexer lexer)
+{
+	return sql_take(&lexer, "= to") && sql_next(&lexer).kind == SQL_STRING &&
+	       (sql_peek(lexer).kind == SQL_END || sql_take(&lexer, ";"));
+}
+
 void effect_read_set(struct walk *walk, struct sql_lexer *lexer)
 {
 	char name[SQL_SETTING_NAME_SIZE], value[SQL_VALUE_SIZE];
@@ -124,8 +137,8 @@ void effect_read_set(struct walk *walk, struct sql_lexer *lexer)
 	if (sql_take_keywords(lexer, "session", "characteristics"))
 		read_characteristics(walk, lexer, set);
 	else if (read_setting_name(lexer, name))
-		emit_setting(walk, sets_default(*lexer, name) ? reset : set, name, assigned_value(walk, *lexer, value),
-		             true);
+		emit_setting(walk, sets_default(*lexer, name) ? reset : set, name,
+		             (struct assignment){assigned_value(walk, *lexer, value), true, assigns_one_string(*lexer)});
 	else
 		effect_possible(walk, local ? SQL_SET_ANY_LOCAL : SQL_SET_COMPUTED, NULL);
 }
@@ -139,7 +152,7 @@ void effect_read_reset(struct walk *walk, struct sql_lexer *lexer)
 	else if (sql_take_keywords(lexer, "transaction", NULL) || !is_name(sql_peek(*lexer)))
 		return;
 	else if (read_setting_name(lexer, name))
-		emit_setting(walk, SQL_RESET, name, NULL, true);
+		emit_setting(walk, SQL_RESET, name, (struct assignment){.certain = true});
 	else
 		effect_possible(walk, SQL_SET_COMPUTED, NULL);
 }
@@ -172,7 +185,7 @@ void effect_read_set_config(struct walk *walk, struct sql_lexer lexer, bool read
 	bool local = sql_take(&lexer, ",") && reads_true(walk, &lexer);
 	if (named) {
 		fold_setting(name, walk->dialect);
-		emit_setting(walk, local ? SQL_SET_LOCAL : SQL_SET, name, valued ? value : NULL, false);
+		emit_setting(walk, local ? SQL_SET_LOCAL : SQL_SET, name, (struct assignment){.value = valued ? value : NULL});
 	} else if (local) {
 		effect_possible(walk, SQL_SET_ANY_LOCAL, NULL);
 	} else {
