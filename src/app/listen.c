@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <event2/event.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <netinet/in.h>
 #include <netinet/ip.h>
 #include <netinet/tcp.h>
@@ -21,6 +22,7 @@ enum {
 	ACCEPTS_AT_CLOSE = 65536,
 	DEFER_ACCEPT_SECONDS = 45,
 	RESERVED_DESCRIPTORS_MAX = 256,
+	CAREFUL_DESCRIPTORS = 2048,
 	REST_USEC = 100 * 1000,
 	COMPLAINT_SECONDS = 10,
 };
@@ -53,26 +55,33 @@ static bool set_minimum_ttl(int fd, int ttl)
 }
 
 /* The last descriptors are kept from new clients, so that connected ones can still get a server and a reload can open
- * its files. The Unix socket, where the console is, may use half of them. */
-static bool descriptor_to_spare(const struct listener *listener)
+ * its files. The Unix socket, where the console is, may use half of them. Returns the first that is kept. */
+static int descriptor_bound(const struct listener *listener)
 {
 	struct rlimit limit;
-	int lowest_free = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
 
-	if (lowest_free < 0)
-		return false;
-	close(lowest_free);
-	if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+	if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur > INT_MAX)
+		return INT_MAX;
+	return (int)(limit.rlim_cur - MIN(limit.rlim_cur / 8, RESERVED_DESCRIPTORS_MAX) / (listener->tcp ? 1 : 2));
+}
+
+/* To look costs two system calls, which are saved while the open connections are far from the bound. */
+static bool descriptor_to_spare(const struct listener *listener, int bound)
+{
+	if (bound > CAREFUL_DESCRIPTORS && proxy_state.clients + proxy_state.servers < bound / 4)
 		return true;
-	rlim_t reserved = MIN(limit.rlim_cur / 8, RESERVED_DESCRIPTORS_MAX) / (listener->tcp ? 1 : 2);
-	return (rlim_t)lowest_free < limit.rlim_cur - reserved;
+
+	int lowest_free = fcntl(listener->fd, F_DUPFD_CLOEXEC, 0);
+	return lowest_free >= 0 && close(lowest_free) == 0 && lowest_free < bound;
 }
 
 /* Returns 0, or the errno that makes further tries pointless for now. */
 static int accept_some(const struct listener *listener, int most)
 {
+	int bound = descriptor_bound(listener);
+
 	for (int i = 0; i < most; i++) {
-		if (!descriptor_to_spare(listener))
+		if (!descriptor_to_spare(listener, bound))
 			return EMFILE;
 		int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 		if (fd >= 0) {
