@@ -18,7 +18,8 @@ examplesdir = $(docdir)/examples
 dist_doc_DATA = LICENSE $(manual_files)
 dist_examples_DATA = $(example_files)
 dist_man_MANS = man/pgtally.1 man/pgtally.5
-debian_files = $(addprefix debian/,changelog control copyright pgtally.postinst pgtally.service rules source/format)
+debian_files = $(addprefix debian/,changelog control copyright pgtally.postinst pgtally.prerm \
+	pgtally.service rules source/format)
 EXTRA_DIST = $(other_files) $(debian_files) Containerfile .dockerignore
 
 if FUZZING

@@ -18,7 +18,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SUCCESSOR_FD = 3, VERBOSE_MAX = 3, ARGUMENTS_MAX = 16 };
+enum { SUCCESSOR_FD = 3, VERBOSE_MAX = 3, ARGUMENTS_MAX = 16, EXIT_NO_POOLER = 3 };
 
 const char TAKEOVER_ADVICE[] =
 	"only a pgtally that supports -R, and has the same listen_addr, listen_port and unix_socket_dir, can be taken "
@@ -169,5 +169,5 @@ int app_upgrade(const struct options *options)
 		fprintf(stderr, "could not upgrade: there is no pooler to take over from; %s\n", TAKEOVER_ADVICE);
 	config_drop(config);
 	buf_cache_drain();
-	return ok ? EXIT_SUCCESS : EXIT_FAILURE;
+	return ok ? EXIT_SUCCESS : *error.text ? EXIT_FAILURE : EXIT_NO_POOLER;
 }

@@ -117,9 +117,9 @@ def test_only_the_own_account_and_root_may_take_over(make_pooler, wire):
 
 def test_pgbouncer_is_left_alone(make_pooler, make_pgbouncer):
     bouncer, pooler = make_pgbouncer(), make_pooler(start=False)
-    for flag in ("-R", "--upgrade"):
+    for flag, status in (("-R", 1), ("--upgrade", 3)):
         done = pooler.run(flag, bouncer.ini_path)
-        assert done.returncode == 1 and re.search("To replace PgBouncer.* rolling restart", done.stderr)
+        assert done.returncode == status and re.search("To replace PgBouncer.* rolling restart", done.stderr)
     assert bouncer.value("select 1") == 1
 
 
