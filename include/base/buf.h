@@ -24,6 +24,9 @@ void buf_printf(struct buf *buf, const char *format, ...) __attribute__((format(
 void buf_vprintf(struct buf *buf, const char *format, va_list args) __attribute__((format(printf, 2, 0)));
 /* The content with a terminator after it, which is not part of the content. NULL after a failure. */
 const char *buf_string(struct buf *buf);
+/* Call a few times a second, on one thread. When a burst of large bufs is over, gives their memory back to the system.
+ */
+void buf_trim(void);
 /* Frees the calling thread's cached blocks. Call before a thread that used bufs ends. */
 void buf_cache_drain(void);
 

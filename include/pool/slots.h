@@ -36,6 +36,8 @@ bool slots_move(struct pooled *pooled, struct host *host);
 bool slots_refused(struct pooled *pooled, enum quota_kind kind);
 /* Closes those of the shard's idle connections that other pools have a better claim to. */
 void slots_offer_idle(struct shard *shard);
+/* Whether a new connection would have to wait for another pool to give one up. */
+bool slots_are_short(const struct shard *shard);
 /* Whether the pool has a connection that is, or may become, free for its waiters. */
 bool slots_any_reusable(struct pool *pool);
 

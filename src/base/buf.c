@@ -1,5 +1,7 @@
 #include "base/buf.h"
 
+#include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -28,6 +30,9 @@ static _Thread_local struct size_class {
 	size_t count;
 } cache[CACHED_CLASSES];
 
+/* Of blocks that have gone back to malloc. */
+static _Atomic size_t bytes_freed;
+
 static struct size_class *class_of(uint32_t cap)
 {
 	int index = __builtin_ctz(cap) - MIN_SHIFT;
@@ -53,6 +58,7 @@ static void block_give(void *data, uint32_t cap)
 	struct block *block = data;
 
 	if (!bin || bin->count == CACHE_BLOCKS_PER_CLASS || (bin->count + 1) * cap > CACHE_BYTES_PER_CLASS) {
+		atomic_fetch_add_explicit(&bytes_freed, cap, memory_order_relaxed);
 		free(data);
 		return;
 	}
@@ -156,6 +162,20 @@ const char *buf_string(struct buf *buf)
 		return NULL;
 	*end = '\0';
 	return (const char *)buf_bytes(buf);
+}
+
+/* malloc keeps what lies between blocks in use. Trimming locks its arenas for milliseconds, so it waits for a lull. */
+void buf_trim(void)
+{
+	enum { WORTH_TRIMMING = 8 << 20 };
+	static size_t seen, trimmed;
+	size_t freed = atomic_load_explicit(&bytes_freed, memory_order_relaxed);
+
+	if (freed - trimmed >= WORTH_TRIMMING && freed - seen < WORTH_TRIMMING) {
+		malloc_trim(0);
+		trimmed = freed;
+	}
+	seen = freed;
 }
 
 void buf_cache_drain(void)

@@ -223,6 +223,20 @@ void slots_offer_idle(struct shard *shard)
 		loop_defer_later(this_loop, &shard->reminder);
 }
 
+static bool is_full(const struct quota *quota, int limit)
+{
+	return quota && (quota->claim_count || (limit && quota->used >= limit));
+}
+
+bool slots_are_short(const struct shard *shard)
+{
+	struct quota *const *quotas = shard->claim.quotas;
+
+	return is_full(quotas[QUOTA_USER], shard->settings.max_user_connections) ||
+	       is_full(quotas[QUOTA_DATABASE], shard->settings.max_db_connections) ||
+	       is_full(quotas[QUOTA_HOST], worker_settings()->max_host_connections);
+}
+
 static bool is_reusable(const struct slot *slot)
 {
 	return slot->owner && pool_events->is_reusable(container_of(slot, const struct pooled, slot));

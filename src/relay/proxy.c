@@ -194,6 +194,7 @@ static void on_sweep(evutil_socket_t fd, short what, void *arg)
 {
 	(void)fd, (void)what, (void)arg;
 	rules_sweep();
+	buf_trim();
 	registry_sweep(proxy_config(), false);
 }
 

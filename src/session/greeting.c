@@ -1,6 +1,7 @@
 /* From a client's startup parameters and its pool's defaults to the settings that it is greeted with. */
 #include "base/version.h"
 #include "catalog/watch.h"
+#include "pool/slots.h"
 #include "session/work.h"
 #include "wire/build.h"
 
@@ -202,9 +203,9 @@ bool session_can_greet(struct client *client)
 	pthread_mutex_unlock(&pool->lock);
 
 	/* A login waits for fresher defaults only where it need not wait for other clients. */
+	bool doubtful = is_unconfirmed_standby(defaults.reported, defaults.confirmed);
 	bool stale = !shard_paused(shard) &&
-	             (!pool->working ||
-	              (shard->idle_count && is_unconfirmed_standby(defaults.reported, defaults.confirmed)));
+	             (pool->working ? doubtful && shard->idle_count : doubtful || !slots_are_short(shard));
 	bool ready = defaults.confirmed && !stale && adopt(client, &defaults);
 	forget_defaults(&defaults);
 	if (ready)

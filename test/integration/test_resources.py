@@ -147,3 +147,16 @@ def test_allocations_fail_at_random(make_pooler, workdir, sanitized):
         assert struct.unpack("II", control)[1] > 50
     pooler.wait_for_rest()
     assert all(converse(pooler, number) for number in range(4))
+
+
+def test_memory_returns_after_a_burst_of_large_queries(make_pooler, wire, sanitized):
+    if sanitized:
+        pytest.skip("a sanitizer keeps freed memory")
+    pooler = make_pooler(default_pool_size=4)
+    clients = [wire(pooler) for _ in range(60)]
+    clients[0].run("select length('x')")
+    before = pooler.memory_kb()
+    with ThreadPoolExecutor(len(clients)) as threads:
+        for _ in range(3):
+            list(threads.map(lambda client: client.value(f"select length('{'x' * 10 ** 6}')"), clients))
+    wait_until(lambda: pooler.memory_kb() < 2 * before, "memory has returned")

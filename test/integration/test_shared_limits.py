@@ -7,6 +7,7 @@ import pytest
 from support import messages as m
 from support.client import LoginRefused
 from support.console import Load, begin, error
+from support.client import HOLD
 from support.system import wait_until
 
 PID = "select pg_backend_pid()"
@@ -147,3 +148,13 @@ def test_a_reload_ends_the_pause_after_a_failed_login(make_pooler, changing):
     pooler.databases["one"] = changing
     pooler.reload()
     assert pooler.value("select 1") == 1
+
+
+def test_a_login_does_not_wait_for_a_server_that_other_pools_hold(make_pooler, wire):
+    pooler = make_pooler(max_db_connections=1)
+    pooler.sql("select 1", user="md5_user")
+    holder = wire(pooler)
+    holder.run(HOLD)
+    late = wire(pooler, user="md5_user")
+    holder.run("commit")
+    assert late.value("select current_user") == "md5_user"

@@ -10,6 +10,7 @@ from support.messages import query
 
 PIPELINED = 100
 PASSES = 5
+UNANALYSED_MAX = 5000  # a report has the waiting shapes analysed before they are evicted
 
 
 def rows(running: Running) -> int:
@@ -27,6 +28,8 @@ def fill(running: Running, count: int) -> None:
             for start in range(0, count, PIPELINED):
                 some = queries[start:start + PIPELINED]
                 client.exchange(*some, count=len(some))
+                if start % UNANALYSED_MAX == 0:
+                    running.poolers[0].console("SHOW QUERY_TOTALS")
             time.sleep(0.5)
             if rows(running) >= 0.98 * count:
                 return
