@@ -73,7 +73,7 @@ struct sql_effect {
 	bool guessed; /* it was found in a string that may be no SQL at all */
 	bool remote;  /* only from query/catalog.h: it is that of some object that dynamic SQL might name */
 	bool quoted;  /* SQL_DYNAMIC: only names and values are put in, so the text shows what kind of statement runs */
-	bool verbatim; /* SQL_SET: `value` is a string constant, and all that the statement gives */
+	bool verbatim;     /* SQL_SET: `value` is a string constant, and all that the statement gives */
 	const char *value; /* SQL_SET: the value if the text gives it and it is shorter than SQL_VALUE_SIZE, or NULL */
 };
 

@@ -1,6 +1,6 @@
 /* Turns the effects that a request may have into what its server is to be asked about. */
-#include "session/work.h"
 #include "base/text.h"
+#include "session/work.h"
 
 #include <stdio.h>
 

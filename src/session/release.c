@@ -107,7 +107,8 @@ void work_settle(struct server *server, uint16_t held)
 	uint16_t pinned = session->pinned & ~ended;
 
 	for (const struct candidate *candidate = work->candidates; candidate; candidate = candidate->hh.next)
-		work->lost |= work_knows(work, candidate) && !params_set(&session->params, candidate->name, candidate->given);
+		work->lost |=
+			work_knows(work, candidate) && !params_set(&session->params, candidate->name, candidate->given);
 	if (session_mode(server) == SESSION_STATE_REPLAY)
 		session->dirty |= held != 0;
 	else

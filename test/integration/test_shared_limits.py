@@ -5,9 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import messages as m
-from support.client import LoginRefused
+from support.client import HOLD, LoginRefused
 from support.console import Load, begin, error
-from support.client import HOLD
 from support.system import wait_until
 
 PID = "select pg_backend_pid()"

@@ -110,8 +110,8 @@ static void test_a_start_is_unfinished(void **state)
 
 static void test_anything_else_is_other(void **state)
 {
-	static const char *const others[] = {"PDH",  "PBS",  "PBEBES", "PPS", "PoES",
-	                                     "PnES", "PBlS", "PBEQ", "PCS",    "mS",  "ES"};
+	static const char *const others[] = {"PDH",  "PBS",  "PBEBES", "PPS", "PoES", "PnES",
+	                                     "PBlS", "PBEQ", "PCS",    "mS",  "ES"};
 
 	(void)state;
 	expect_all(others, lengthof(others), AHEAD_OTHER);

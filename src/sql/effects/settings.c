@@ -73,7 +73,11 @@ static void emit_setting(struct walk *walk, enum sql_action action, const char *
 		action = SQL_SET;
 	if (action == SQL_RESET_LOCAL && walk->nesting)
 		action = SQL_SET_LOCAL;
-	effect_emit(walk, (struct sql_effect){.action = action, .name = name, .certain = certain, .value = given.value, .verbatim = given.verbatim});
+	effect_emit(walk, (struct sql_effect){.action = action,
+	                                      .name = name,
+	                                      .certain = certain,
+	                                      .value = given.value,
+	                                      .verbatim = given.verbatim});
 	if (strcmp(name, "session_authorization") == 0)
 		effect_emit(walk, (struct sql_effect){.action = action, .name = "role", .certain = certain});
 }
@@ -137,8 +141,9 @@ void effect_read_set(struct walk *walk, struct sql_lexer *lexer)
 	if (sql_take_keywords(lexer, "session", "characteristics"))
 		read_characteristics(walk, lexer, set);
 	else if (read_setting_name(lexer, name))
-		emit_setting(walk, sets_default(*lexer, name) ? reset : set, name,
-		             (struct assignment){assigned_value(walk, *lexer, value), true, assigns_one_string(*lexer)});
+		emit_setting(
+			walk, sets_default(*lexer, name) ? reset : set, name,
+			(struct assignment){assigned_value(walk, *lexer, value), true, assigns_one_string(*lexer)});
 	else
 		effect_possible(walk, local ? SQL_SET_ANY_LOCAL : SQL_SET_COMPUTED, NULL);
 }
@@ -185,7 +190,8 @@ void effect_read_set_config(struct walk *walk, struct sql_lexer lexer, bool read
 	bool local = sql_take(&lexer, ",") && reads_true(walk, &lexer);
 	if (named) {
 		fold_setting(name, walk->dialect);
-		emit_setting(walk, local ? SQL_SET_LOCAL : SQL_SET, name, (struct assignment){.value = valued ? value : NULL});
+		emit_setting(walk, local ? SQL_SET_LOCAL : SQL_SET, name,
+		             (struct assignment){.value = valued ? value : NULL});
 	} else if (local) {
 		effect_possible(walk, SQL_SET_ANY_LOCAL, NULL);
 	} else {
