@@ -10,6 +10,7 @@
 #include "relay/proxy.h"
 
 #include <errno.h>
+#include <event2/event.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <spawn.h>
@@ -48,6 +49,14 @@ static void list_arguments(const char *argv[ARGUMENTS_MAX])
 	*argv = NULL;
 }
 
+static void reap(evutil_socket_t fd, short what, void *child)
+{
+	(void)fd, (void)what;
+	if (waitpid((pid_t)(intptr_t)child, NULL, WNOHANG) == 0)
+		event_base_once(proxy_control_loop()->base, -1, EV_TIMEOUT, reap, child,
+		                &(struct timeval){.tv_sec = 1});
+}
+
 /* The child forks again and ends at once. The successor is then the service manager's own child, as it must be for its
  * end to be noticed. */
 static int start_successor(struct error *error)
@@ -70,7 +79,7 @@ static int start_successor(struct error *error)
 	posix_spawn_file_actions_destroy(&actions);
 	close(pair[1]);
 	if (!failure) {
-		TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+		reap(-1, 0, (void *)(intptr_t)child); // NOLINT(performance-no-int-to-ptr)
 		return pair[0];
 	}
 	close(pair[0]);
