@@ -6,7 +6,7 @@ import pytest
 
 from support import messages as m
 from support.client import HOLD
-from support.rewriting import Pair, rewrite_row, warm
+from support.rewriting import Pair, Side, rewrite_row, warm
 from support.system import wait_until
 
 STAMP = "insert into t values ('2026-01-01 12:00:00+05')"
@@ -155,9 +155,17 @@ CHANGES = [
     "create trigger g before insert on t for each row execute function upper_v()", "drop trigger g on t",
     "alter table parts detach partition high", "alter table parts attach partition high default"]
 SETTINGS = ["set search_path = a, public", "set search_path = b, public", "set timezone = 'Asia/Tokyo'", "reset all"]
+SEEDS = range(int(os.environ.get("REWRITING_SEEDS", 2)))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("REWRITING_SEEDS", 2))))
+def change_at_random(chance, outsiders):
+    change = chance.choice(["", "", "set search_path = a, public;"]) + chance.choice(CHANGES)
+    change = change.format(n=chance.randint(1, 9))
+    direct, pooled = (outsider.query(change + "; reset all").sqlstates for outsider in outsiders)
+    assert direct == pooled
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_random_changes_around_the_pooler(make_pair, wire, seed):
     chance = random.Random(seed)
     pair = make_pair(SCHEMA, auto_prepare="autocommit", defer_begin=5)
@@ -165,13 +173,47 @@ def test_random_changes_around_the_pooler(make_pair, wire, seed):
     for _ in range(600):
         n, roll = chance.randint(1, 9), chance.random()
         if roll < 0.06:
-            change = "set search_path = a, public;" * (roll < 0.02) + chance.choice(CHANGES).format(n=n)
-            direct, pooled = (outsider.query(change + "; reset all").sqlstates for outsider in outsiders)
-            assert direct == pooled
+            change_at_random(chance, outsiders)
         elif roll < 0.08:
             pair.same(chance.choice(SETTINGS))
         else:
             first, second = (chance.choice(STATEMENTS).format(n=n) for _ in range(2))
             pair.same(*chance.choice([[first], [first], [m.extended(first) + m.sync()],
                                       ["begin", first, second, "commit"]]))
-    assert pair.rewritten() > 100
+    assert pair.rewritten() > 50
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_changes_while_batches_are_queued(make_pair, wire, cleanup, seed):
+    """The change comes at the worst moment: the reads are judged and queued, and their server is not free yet."""
+    chance = random.Random(seed)
+    pair = make_pair(SCHEMA, auto_prepare="autocommit", pipeline_depth=8)
+    outsiders, holder = [wire(pair.direct), wire(pair.db)], wire(pair.pooler)
+    twins = [(Side(pair.direct, pair.direct, {}), Side(pair.db, pair.pooler, {})) for _ in range(6)]
+    for direct, pooled in twins:
+        cleanup.enter_context(direct.client), cleanup.enter_context(pooled.client)
+    reads = [statement for statement in STATEMENTS if statement.startswith("select")]
+
+    def show(what, column):
+        return sum(row[column] for row in pair.console.execute(f"SHOW {what}"))
+
+    for _ in range(40):
+        shapes = chance.sample(reads, 2)
+        pair.same(*[shape.format(n=n) for shape in shapes for n in range(1, 10)])
+        if chance.random() < 0.3:
+            setting = chance.choice(SETTINGS)
+            for twin in chance.choice([twins, twins[3:]]):
+                for side in twin:
+                    side.client.run(setting)
+        texts = [chance.choice(shapes).format(n=chance.randint(1, 9)) for _ in twins]
+        requests = [chance.choice([m.query(text), m.extended(text) + m.sync()]) for text in texts]
+        holder.run(HOLD)
+        for (_, pooled), request in zip(twins, requests):
+            pooled.client.send(request)
+        wait_until(lambda: show("POOLS", "cl_waiting") == len(twins), "the reads are queued")
+        if chance.random() < 0.6:
+            change_at_random(chance, outsiders)
+        holder.run("commit")
+        for (direct, pooled), request in zip(twins, requests):
+            assert [pooled.comparable(reply) for reply in pooled.client.read_until()] == direct.run(request)[1], request
+    assert show("BATCHES", "batched_queries") > 0

@@ -175,7 +175,7 @@ def session_state(**values):
 
 
 def test_a_hand_over_in_version_1_is_taken(db, make_pooler, cleanup):
-    """This is written out by hand, and must not follow a change to the format: later releases take over from this one."""
+    """This must not follow a change to the format, since later releases take over from this one."""
     pooler = make_pooler()
     address = rendezvous(pooler)
     pooler.stop()

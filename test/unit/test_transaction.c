@@ -4,10 +4,10 @@
 
 #include <pg_query.h>
 #include <setjmp.h>
+#include <stdarg.h>
 #include <string.h>
 
 #include <cmocka.h>
-#include <stdarg.h>
 
 static const struct {
 	const char *text;

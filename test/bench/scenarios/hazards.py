@@ -1,4 +1,4 @@
-"""Rewriting where a plan that ignores the values is bad: one value in fifty is frequent, or there are 200 partitions."""
+"""Rewriting where one plan for all values is bad: one call in fifty has a frequent value, or there are partitions."""
 from findings import Cell, Findings
 from measure import race
 from pgbench import Load, workload

@@ -138,7 +138,7 @@ class Pooler(Endpoint):
         while self.predecessors:
             old = self.predecessors.pop()
             try:
-                assert old.wait(DEADLINE) == 0, f"an old process exited with {old.returncode}\n{self.sanitizer_report()}"
+                assert old.wait(DEADLINE) == 0, f"an old process gave {old.returncode}\n{self.sanitizer_report()}"
             finally:
                 old.kill()
 
