@@ -92,7 +92,7 @@ class Stage:
     def start(self, route: Route, wrapper: Sequence[str] = ()) -> Iterator[Running]:
         database = self._create_tables() if route.own_tables else self.database
         if route.program == "direct":
-            yield Running(route, database, (), self.cluster.process.pid)
+            yield Running(route, database, (), self.cluster.pid)
             return
         settings = {**POOLER_SETTINGS, **(tls_settings(self.authority) if route.tls else {}), **dict(route.settings),
                     **(dict(self.options.set) if route.program == "pgtally" else {})}
@@ -112,7 +112,7 @@ class Stage:
                 poolers.append(pooler)
                 for command in route.commands:
                     pooler.console(command)
-            yield Running(route, poolers[0], poolers, self.cluster.process.pid, delay)
+            yield Running(route, poolers[0], poolers, self.cluster.pid, delay)
 
     @contextlib.contextmanager
     def on_one_core(self, routes: Sequence[Route]) -> Iterator[list[Running]]:

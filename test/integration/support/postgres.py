@@ -94,6 +94,10 @@ class Cluster(Endpoint):
             self.process = spawn([self.bindir / "postgres", "-D", self.data], stdout=log, stderr=subprocess.STDOUT)
         wait_until(self._accepts, "PostgreSQL accepts connections", 2 * DEADLINE)
 
+    @property
+    def pid(self):
+        return self.process.pid
+
     def _accepts(self):
         assert self.process.poll() is None, f"PostgreSQL exited:\n{self.log()}"
         try:
