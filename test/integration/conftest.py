@@ -17,6 +17,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import pgbouncers  # noqa: E402
 from support.certs import Authority  # noqa: E402
 from support.endpoint import default_bindir  # noqa: E402
 from support.fake_server import FakeServer  # noqa: E402
@@ -159,8 +160,8 @@ def varied_pooler(make_varied_pooler):
 
 @pytest.fixture
 def make_pgbouncer(request):
-    """The same for the installed PgBouncer."""
-    program = shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")
+    """The same for the newest PgBouncer at hand."""
+    program = pgbouncers.newest() or pgbouncers.installed()
     assert program, "the package pgbouncer is not installed"
     return _pooler_factory(PgBouncer, program, request, {})
 

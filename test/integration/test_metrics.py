@@ -109,14 +109,14 @@ def test_text_needs_a_password_and_stays_inside_its_label(make_pooler, pg):
     assert metrics["pgbouncer_up"].value() == 1 and "private" not in text
 
 
-def test_rules_dashboard_and_manual_name_only_metrics_that_exist(make_pooler, pg):
-    web = Web(make_pooler, server=pg)
-    web.pooler.sql("select 1")
+def test_rules_dashboard_and_manual_name_only_metrics_that_exist(make_pooler, pg, wire):
+    web = Web(make_pooler, server=pg, rules={"r": "user=nobody action=block"})
+    wire(web.pooler).run("select 1")
     served = set(web.metrics("app"))
     served |= {name.removesuffix("_bucket") for name in served}
     for path in (RULES, DASHBOARD, TOP / "doc/monitoring.md", TOP / "doc/tuning.md"):
         named = set(re.findall(r"\bpg(?:tally|bouncer)_\w*[a-z](?![\w*])", path.read_text())) - {"pgbouncer_exporter"}
-        assert named and not named - served, path
+        assert named and not named - served, (path, named - served)
 
 
 def test_prometheus_sums_two_poolers_and_answers_the_dashboard(make_pooler, pg, workdir, cleanup):

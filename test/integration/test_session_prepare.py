@@ -5,6 +5,7 @@ from support import messages as m
 from support.statements import backend_statements
 from support.client import same_replies
 from support.postgres import GATE
+from support.system import wait_until
 
 
 @pytest.fixture
@@ -107,7 +108,7 @@ def test_a_server_keeps_a_bounded_number(pooler):
     with pooler.wire() as client:
         for n in range(300):
             assert not client.query(f"prepare p{n} as select {n}").errors
-        assert len(backend_statements(client)) <= 256
+        wait_until(lambda: len(backend_statements(client)) <= 256, "the oldest are closed")
         assert client.query("; ".join(f"execute p{n}" for n in range(300))).rows == [(str(n),) for n in range(300)]
 
 
