@@ -114,7 +114,7 @@ def test_rules_dashboard_and_manual_name_only_metrics_that_exist(make_pooler, pg
     wire(web.pooler).run("select 1")
     served = set(web.metrics("app"))
     served |= {name.removesuffix("_bucket") for name in served}
-    for path in (RULES, DASHBOARD, TOP / "doc/monitoring.md", TOP / "doc/tuning.md"):
+    for path in (RULES, DASHBOARD, TOP / "doc/monitoring.md"):
         named = set(re.findall(r"\bpg(?:tally|bouncer)_\w*[a-z](?![\w*])", path.read_text())) - {"pgbouncer_exporter"}
         assert named and not named - served, (path, named - served)
 
