@@ -192,13 +192,21 @@ static bool follow_unattached(struct server *server, const char *name, const cha
 	       (restoring || params_respell(&session->params, session->reported));
 }
 
+/* PostgreSQL 13 reports a setting whenever it is assigned, as the pooler's own statements do. */
+static bool is_echo(const struct server *server, const struct owed *owed, const char *name, const char *value)
+{
+	return owed && owed->errand && !(owed->flags & OWED_ROWS_PASS) &&
+	       same_text(value, params_get(server->session->reported, name)) &&
+	       same_text(value, params_get(server->client->session->reported, name));
+}
+
 bool session_parameter(struct server *server, const struct owed *owed, const char *name, const char *value)
 {
 	bool hidden = owed && (owed_is(owed, ERRAND_RESTORE) || owed_discards(owed));
 	struct client *client = server->client;
 	bool names = strcmp(name, APPLICATION_NAME) == 0;
 	bool relay = false;
-	bool ok;
+	bool ok = true;
 
 	if (names)
 		copy_name(server->session->application_name, value);
@@ -206,7 +214,7 @@ bool session_parameter(struct server *server, const struct owed *owed, const cha
 		ok = follow_unattached(server, name, value, hidden);
 	} else if (names) {
 		ok = client_tell_name(client, value);
-	} else {
+	} else if (!is_echo(server, owed, name, value)) {
 		ok = follow(client, name, value);
 		relay = ok;
 	}
