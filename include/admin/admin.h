@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "config/config.h"
 
 struct event_base;
 
@@ -19,8 +20,8 @@ enum admin_shutdown {
 /* What only the application can do. A hook that fails has changed nothing and has logged why. */
 struct admin_hooks {
 	bool (*reload)(struct error *error);
-	/* Changes one global setting until the next reload. */
-	bool (*set)(const char *key, const char *value, struct error *error);
+	/* Changes global settings, all or none, until the next reload. */
+	bool (*set)(const struct config_change *changes, size_t count, struct error *error);
 	/* Starts a shutdown and returns; it must not call admin_stop before it does. */
 	void (*shutdown)(enum admin_shutdown mode);
 	/* Stops (true) or resumes (false) accepting connections, leaving the sockets open. */

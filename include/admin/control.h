@@ -13,5 +13,7 @@ void control_reconfigured(void);
 /* Runs any command but SHOW for an admin, or with no request for a signal, and answers at once or later. */
 void control_run(struct console_request *request, const struct command *command);
 void control_interrupted(uint64_t client_id, bool left);
+/* Changes settings as the console's SET does, all or none. */
+bool control_set(const struct config_change *changes, size_t count, struct error *error);
 /* Visits the settings that were SET since the files were last read. */
 void control_each_set(void (*visit)(const char *name, const char *value, void *arg), void *arg);

@@ -7,4 +7,4 @@
 bool reload_init(const struct options *options, const struct config *config, struct error *error);
 /* RELOAD and SET. Both log why they failed. Even a failed reload reopens the log file. */
 bool reload_files(struct error *error);
-bool reload_setting(const char *name, const char *value, struct error *error);
+bool reload_settings(const struct config_change *changes, size_t count, struct error *error);

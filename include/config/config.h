@@ -142,7 +142,14 @@ struct config_source {
 /* Reads every file. `running` is NULL at start; on a reload its restart-only settings are kept.
  * Returns a snapshot that the caller holds, or NULL with "file:line: cause". */
 const struct config *config_load(const struct config_source *source, const struct config *running, struct error *error);
-/* The console's SET: a new snapshot that the caller holds, or NULL. */
+
+struct config_change {
+	const char *name, *value;
+};
+
+/* The console's SET: a new snapshot that the caller holds, or NULL. The changes are checked together. */
+const struct config *config_set_all(const struct config *running, const struct config_change *changes, size_t count,
+                                    struct error *error);
 const struct config *config_set(const struct config *running, const char *name, const char *value, struct error *error);
 
 /* Returns its argument. */

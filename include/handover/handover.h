@@ -29,7 +29,7 @@ struct handover_hooks {
 };
 
 /* Borrows the hooks for good. Call once the workers have started. */
-void handover_init(const struct handover_hooks *hooks);
+void handover_init(const struct handover_hooks *application);
 
 /* The new process. */
 

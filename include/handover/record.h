@@ -22,7 +22,7 @@ enum record_type {
 	RECORD_QUERIES = 'Q',
 	RECORD_POOL = 'P',
 	RECORD_OFFER_END = 'A',
-	RECORD_SETTING = 'V',
+	RECORD_SETTINGS = 'V',
 	RECORD_RULE = 'R',
 	RECORD_DATABASE = 'D',
 	RECORD_TOTALS = 'T',
@@ -61,7 +61,7 @@ static inline struct reader record_body(const struct record *record)
 
 /* For a non-blocking SOCK_SEQPACKET socket. Each returns 0 or an errno value; EPIPE if the peer has gone. */
 int record_send(int fd, const struct record *record);
-int record_receive(int fd, struct record **record);
+int record_receive(int fd, struct record **out);
 
 /* These two wait, for a minute at most. The first takes the record, which may be NULL. */
 bool record_send_now(int fd, struct record *record, struct error *error);

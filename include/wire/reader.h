@@ -79,7 +79,10 @@ static inline const char *read_string(struct reader *r)
 		r->failed = true;
 		return "";
 	}
-	return (const char *)read_bytes(r, (size_t)(end - r->pos) + 1);
+
+	const char *string = (const char *)r->pos;
+	read_bytes(r, (size_t)(end - r->pos) + 1);
+	return string;
 }
 
 static inline bool read_done(const struct reader *r)

@@ -230,24 +230,31 @@ static void run_RELOAD(struct console_request *request, const struct command *co
 	answer_error(request, SQLSTATE_CONFIG_FILE, "RELOAD failed, see logs for additional details");
 }
 
+bool control_set(const struct config_change *changes, size_t count, struct error *error)
+{
+	is_setting = true;
+
+	bool changed = hooks->set(changes, count, error);
+	is_setting = false;
+	if (!changed)
+		return false;
+	config_drop(after_set);
+	after_set = config_hold(proxy_config());
+	for (size_t i = 0; i < count; i++)
+		was_set[setting_find(changes[i].name) - setting_table] = true;
+	return true;
+}
+
 static void run_SET(struct console_request *request, const struct command *command)
 {
 	struct error error;
 	struct buf tag = {0};
 
-	is_setting = true;
-
-	bool changed = hooks->set(command->name, command->value, &error);
-	is_setting = false;
-	if (!changed) {
+	if (!control_set(&(struct config_change){command->name, command->value}, 1, &error)) {
 		answer_notice(request, error.text);
 		answer_error(request, NULL, "SET failed");
 		return;
 	}
-	config_drop(after_set);
-	after_set = config_hold(proxy_config());
-	for (size_t i = 0; i < SETTING_COUNT; i++)
-		was_set[i] |= strcasecmp(setting_table[i].name, command->name) == 0;
 	buf_printf(&tag, "SET %s=%s", command->name, command->value);
 	answer_tag(request, buf_string(&tag) ? buf_string(&tag) : "SET");
 	buf_free(&tag);

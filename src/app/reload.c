@@ -155,10 +155,11 @@ static bool set_half(struct half *half, const char *file, struct error *error)
 	return true;
 }
 
-bool reload_setting(const char *name, const char *value, struct error *error)
+bool reload_settings(const struct config_change *changes, size_t count, struct error *error)
 {
-	struct half *half = find_half(setting_find(name));
-	bool ok = half ? set_half(half, value, error) : publish(config_set(proxy_config(), name, value, error), error);
+	struct half *half = count == 1 ? find_half(setting_find(changes->name)) : NULL;
+	bool ok = half ? set_half(half, changes->value, error)
+	               : publish(config_set_all(proxy_config(), changes, count, error), error);
 
 	if (!ok)
 		log_error("SET failed: %s", error->text);

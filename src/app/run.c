@@ -31,7 +31,7 @@ static void on_stats_period(const char *line)
 
 static const struct admin_hooks hooks = {
 	.reload = reload_files,
-	.set = reload_setting,
+	.set = reload_settings,
 	.shutdown = shutdown_begin,
 	.suspend_listening = listen_suspend,
 	.shutting_down = shutdown_begun,

@@ -128,15 +128,18 @@ void cancel_put_client(struct buf *out, const struct client *client)
 void cancel_read_client(struct reader *in, struct client *client)
 {
 	struct client_cancel *entry = entry_new(client);
+	bool added = false;
 
 	if (entry && read_counted(in, entry->key, entry->len) == entry->len) {
 		pthread_mutex_lock(&lock);
 		HASH_ADD(hh, table, key, CANCEL_KEY_SIZE, entry);
-		client->cancel = entry->hh.tbl ? entry : NULL;
+		added = entry->hh.tbl;
 		pthread_mutex_unlock(&lock);
 	}
-	in->failed |= !client->cancel;
-	if (!client->cancel)
+	in->failed |= !added;
+	if (added)
+		client->cancel = entry;
+	else
 		free(entry);
 }
 

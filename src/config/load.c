@@ -216,18 +216,30 @@ static bool inherit_access(struct draft *draft, const struct config *running)
 	return true;
 }
 
-const struct config *config_set(const struct config *running, const char *name, const char *value, struct error *error)
+static bool change_setting(struct draft *draft, const struct config_change *change, struct error *error)
+{
+	const struct setting *setting = draft_find_setting(draft, change->name);
+
+	if (setting && (setting->flags & SETTING_RESTART))
+		return error_set(error, "%s can only be changed by a restart", setting->name);
+	return setting && draft_set(draft, change->name, change->value);
+}
+
+const struct config *config_set_all(const struct config *running, const struct config_change *changes, size_t count,
+                                    struct error *error)
 {
 	struct draft draft;
 
 	if (!draft_begin(&draft, &running->store->source, error))
 		return NULL;
-	const struct setting *setting = draft_find_setting(&draft, name);
-	if (!setting)
-		return finish(&draft, false);
-	if (setting->flags & SETTING_RESTART)
-		return finish(&draft, error_set(error, "%s can only be changed by a restart", setting->name));
-	bool ok = inherit(&draft, running) && draft_set(&draft, name, value) && check_settings(&draft) &&
-	          index_lists(&draft) && inherit_access(&draft, running);
-	return finish(&draft, ok);
+
+	bool ok = inherit(&draft, running);
+	for (size_t i = 0; ok && i < count; i++)
+		ok = change_setting(&draft, &changes[i], error);
+	return finish(&draft, ok && check_settings(&draft) && index_lists(&draft) && inherit_access(&draft, running));
+}
+
+const struct config *config_set(const struct config *running, const char *name, const char *value, struct error *error)
+{
+	return config_set_all(running, &(struct config_change){name, value}, 1, error);
 }

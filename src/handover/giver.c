@@ -45,8 +45,9 @@ enum phase {
 static struct {
 	const struct handover_hooks *hooks;
 	enum phase phase;
-	usec_t since;     /* of the phase; of GO from then on */
-	unsigned attempt; /* tells the answers of the report thread apart */
+	usec_t since;        /* of the phase; of GO from then on */
+	unsigned attempt;    /* tells the answers of the report thread apart */
+	uint64_t generation; /* of the configuration when the successor called */
 	struct partner successor;
 	uint32_t pid;             /* the successor's */
 	bool released;            /* this process will not be the pooler again */
@@ -162,6 +163,7 @@ static void offer(void)
 	giver.hooks->each_listener(send_own_listener, NULL);
 	send_listener(http_socket(), LISTENER_HTTP, proxy_config()->settings.http_listen);
 	send_listener(giver.listening, LISTENER_HANDOVER, "");
+	state_send_settings(&giver.successor.channel);
 	/* Each tunnel takes one more. */
 	descriptors_prepare(2 * connections);
 	if (!tally_give(TALLY_HISTORY, on_history, this_attempt()))
@@ -175,6 +177,7 @@ static void open_successor(int fd)
 {
 	giver.successor.channel = (struct channel){.received = on_received, .ended = on_ended};
 	channel_open(&giver.successor.channel, fd);
+	giver.generation = proxy_config()->generation;
 	enter(CALLED);
 }
 
@@ -311,6 +314,8 @@ static void on_frozen(struct mail *mail)
 		return;
 	if (giver.hooks->shutting_down()) {
 		refuse("it is shutting down");
+	} else if (giver.generation != proxy_config()->generation) {
+		refuse("its configuration has changed meanwhile; try again");
 	} else if (waits_pending() || !predecessors_are_quiet()) {
 		departure_stop();
 		tick_in(CALM_TICK);

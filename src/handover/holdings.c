@@ -104,9 +104,10 @@ static void resolve(struct holding *holding)
 
 static struct holding *find(const struct holdings *holdings, struct reader key)
 {
-	struct holding *holding;
+	struct holding *holding = NULL;
 
-	HASH_FIND(hh, holdings->table, key.pos, key.left, holding);
+	if (key.pos)
+		HASH_FIND(hh, holdings->table, key.pos, key.left, holding);
 	return holding;
 }
 

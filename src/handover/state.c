@@ -113,24 +113,37 @@ void state_send_pools(struct channel *channel)
 	state_drop_pools(&pools);
 }
 
-static void send_setting(const char *name, const char *value, void *channel)
+static void put_setting(const char *name, const char *value, void *out)
 {
-	struct record *record = record_new(RECORD_SETTING);
+	put_string(out, name);
+	put_string(out, value);
+}
 
-	if (record) {
-		put_string(&record->body, name);
-		put_string(&record->body, value);
-	}
+void state_send_settings(struct channel *channel)
+{
+	struct record *record = record_new(RECORD_SETTINGS);
+
+	if (record)
+		control_each_set(put_setting, &record->body);
 	channel_send(channel, record);
 }
 
-static void take_setting(struct reader *in)
+bool state_take_settings(const struct record *record, struct error *error)
 {
-	struct command command = {.verb = VERB_SET, .name = read_string(in)};
+	struct reader in = record_body(record);
+	struct config_change changes[SETTING_COUNT];
+	struct error cause;
+	size_t count = 0;
 
-	command.value = read_string(in);
-	if (!in->failed)
-		control_run(NULL, &command);
+	for (; in.left && !in.failed && count < lengthof(changes); count++) {
+		changes[count].name = read_string(&in);
+		changes[count].value = read_string(&in);
+	}
+	if (!read_done(&in))
+		return error_set(error, "could not read the running pooler's settings");
+	return !count || control_set(changes, count, &cause) ||
+	       error_set(error, "could not repeat what was SET in the running pooler, which a RELOAD there undoes: %s",
+	                 cause.text);
 }
 
 static void send_rule(struct channel *channel, const struct rule *rule)
@@ -199,7 +212,6 @@ void state_send_commands(struct channel *channel)
 {
 	struct rulebook *book = rulebook_get();
 
-	control_each_set(send_setting, channel);
 	for (size_t i = 0; book && i < book->count; i++)
 		send_rule(channel, &book->rules[i]);
 	rulebook_drop(book);
@@ -225,9 +237,6 @@ bool state_take(const struct record *record, struct buf *pools)
 		return true;
 	case RECORD_POOL:
 		take_pool(&in, pools);
-		break;
-	case RECORD_SETTING:
-		take_setting(&in);
 		break;
 	case RECORD_RULE:
 		take_rule(&in);

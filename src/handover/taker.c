@@ -4,6 +4,7 @@
 #include "handover/giver.h"
 #include "handover/predecessors.h"
 #include "handover/rendezvous.h"
+#include "handover/state.h"
 #include "link/client.h"
 #include "pool/workers.h"
 
@@ -11,8 +12,9 @@
 #include <unistd.h>
 
 static const struct handover_hooks *hooks;
-static struct predecessor *taken_from; /* until GO */
-static int rendezvous = -1;            /* until handover_listen */
+static struct predecessor *taken_from;  /* until GO */
+static struct record *console_settings; /* until READY */
+static int rendezvous = -1;             /* until handover_listen */
 static bool has_taken_over;
 
 void handover_init(const struct handover_hooks *application)
@@ -88,6 +90,11 @@ static struct record *take_until(enum record_type last, struct error *error)
 			record_free(record);
 			continue;
 		}
+		if (record->type == RECORD_SETTINGS) {
+			record_free(console_settings);
+			console_settings = record;
+			continue;
+		}
 		list_init(&one);
 		list_append(&one, &record->link);
 		ok = predecessor_take(taken_from, &one) ||
@@ -108,11 +115,15 @@ bool handover_prepare(int fd, struct error *error)
 	return ok;
 }
 
+/* A setting may have tightened something, so there is no going on without it. */
 bool handover_take(struct error *error)
 {
-	bool sent = record_send_now(taken_from->partner.channel.fd, record_new(RECORD_READY), error);
+	bool ready = !console_settings || state_take_settings(console_settings, error);
+	bool sent = ready && record_send_now(taken_from->partner.channel.fd, record_new(RECORD_READY), error);
 	struct record *go = sent ? take_until(RECORD_GO, error) : NULL;
 
+	record_free(console_settings);
+	console_settings = NULL;
 	if (!go)
 		return false;
 
@@ -162,6 +173,7 @@ void handover_stop(void)
 	if (rendezvous >= 0)
 		close(rendezvous);
 	rendezvous = -1;
+	record_free(console_settings);
 	giver_stop();
 	predecessors_close(has_taken_over);
 }

@@ -127,7 +127,8 @@ static void publish(void)
 		rulebook_drop(book);
 		book = NULL;
 	}
-	if (!whole) { // NOLINT(clang-analyzer-unix.Malloc): the one hold has been dropped
+	// NOLINTBEGIN(clang-analyzer-unix.Malloc): the one hold has been dropped
+	if (!whole) {
 		log_warning("could not change the rules: out of memory");
 		return;
 	}
@@ -135,6 +136,7 @@ static void publish(void)
 		book->version = ++last_version;
 		qsort(book->rules, book->count, sizeof(struct rule), in_book_order);
 	}
+	// NOLINTEND(clang-analyzer-unix.Malloc)
 	pthread_mutex_lock(&lock);
 	present = book;
 	rules_version = book ? book->version : 0;

@@ -3,6 +3,7 @@
 #include "admin/admin.h"
 #include "base/log.h"
 #include "handover/predecessors.h"
+#include "handover/state.h"
 #include "relay/proxy.h"
 
 #include <stdio.h>
@@ -24,14 +25,14 @@ static const void *read_file(const char *path, size_t *size)
 	return ini;
 }
 
-static bool refuse_setting(const char *key, const char *value, struct error *error)
+static bool refuse_settings(const struct config_change *changes, size_t count, struct error *error)
 {
-	return error_set(error, "%s=%s", key, value);
+	return error_set(error, "%s=%s", changes[count - 1].name, changes[count - 1].value);
 }
 
 static void start(void)
 {
-	static const struct admin_hooks hooks = {.set = refuse_setting};
+	static const struct admin_hooks hooks = {.set = refuse_settings};
 	struct error error = {0};
 
 	log_configure(&(struct log_options){.quiet = true}, &error);
@@ -90,6 +91,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		buf_add(&record->body, read_bytes(&in, len), len);
 		record->fds[0] = connection(&far_ends);
 		record->fds[1] = connection(&far_ends);
+		if (record->type == RECORD_SETTINGS)
+			state_take_settings(record, &(struct error){0});
 		list_append(&records, &record->link);
 	}
 	predecessor_take(predecessor_new(connection(&far_ends), 1), &records);

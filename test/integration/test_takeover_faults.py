@@ -12,6 +12,7 @@ import pytest
 from support import messages as m
 from support.client import HOLD, Client, Closed, Stream
 from support.handover import MAGIC, Peer, counted, rendezvous, settings, string
+from support.pooler import tls_settings
 from support.system import DEADLINE, IS_ROOT, as_server_account, free_port, run, spawn, wait_until
 from support.web import Web
 
@@ -34,6 +35,39 @@ def test_a_bad_configuration_changes_nothing(make_pooler, wire):
     assert (pooler.dir / "pid").read_text() == f"{pooler.pid}\n"
     pooler.wait_for_log("goes on serving")
     pooler.take_over()
+    assert_unharmed(pooler, client)
+
+
+def test_a_console_setting_that_cannot_be_repeated_changes_nothing(make_pooler, wire):
+    pooler = make_pooler()
+    client, moved = wire(pooler), pooler.write("moved.conf", "local all all trust\nhost all all all scram-sha-256\n")
+    pooler.console(f"SET auth_hba_file = '{moved}'")
+    pooler.console("SET auth_type = hba")
+    moved.unlink()
+    done = pooler.run("-R", pooler.ini_path)
+    assert done.returncode == 1 and re.search("could not repeat what was SET .*moved.conf", done.stderr)
+    assert_unharmed(pooler, client)
+
+
+def test_console_settings_that_need_each_other_are_repeated(make_pooler, ca):
+    pooler = make_pooler()
+    wanted = {**dict(sorted(tls_settings(ca).items(), key=lambda item: "sslmode" in item[0])),
+              "auth_hba_file": pooler.write("rules.conf", "local all all trust\nhost all all all scram-sha-256\n"),
+              "auth_type": "hba"}
+    for name, value in wanted.items():
+        pooler.console(f"SET {name} = '{value}'")
+    pooler.take_over()
+    shown = {row["key"]: row["value"] for row in pooler.console("SHOW CONFIG")}
+    assert {name: shown[name] for name in wanted} == {name: str(value) for name, value in wanted.items()}
+
+
+def test_a_change_of_configuration_midway_is_not_lost(make_pooler, wire, cleanup):
+    pooler = make_pooler()
+    client, new = wire(pooler), cleanup.enter_context(contextlib.closing(Peer.call(pooler)))
+    new.read_until("A")
+    pooler.console("SET max_client_conn = 5")
+    new.send("y")
+    assert new.read() == ("E", string("its configuration has changed meanwhile; try again"))
     assert_unharmed(pooler, client)
 
 
@@ -198,11 +232,11 @@ def test_a_hand_over_in_version_1_is_taken(db, make_pooler, cleanup):
     pool, no_keys = string(db.dbname) + string("app"), bytes(6) + counted() * 2
     old.send("O", struct.pack("!III", 1, 4242, 64))
     old.send("L", b"\0" + string(""), [listener.fileno()])
+    old.send("V", string("default_pool_size") + string("3"))
     old.send("P", pool + b"\1\0" + string("") + no_keys + b"\0" + settings() * 2 + string(""))
     old.send("A")
     assert old.read() == ("y", b"")
 
-    old.send("V", string("default_pool_size") + string("3"))
     old.send("R", string("r") + string("user=nobody action=block") + bytes(48))
     old.send("D", string(db.dbname) + b"\0\0" + counted() + bytes(8) + counted())
     old.send("T", b"\1" + string(db.dbname) + struct.pack("!11Q", 0, 0, 500, *[0] * 8))

@@ -43,8 +43,8 @@ static void test_only_the_documented_moves_are_allowed(void **state)
 	static const char *const allowed[] = {".xx..", "x.x..", "x..xx", "x.x..", "x..x."};
 
 	(void)state;
-	for (enum link_state from = LINK_NONE; from <= LINK_BATCHED; from++) {
-		for (enum link_state to = LINK_NONE; to <= LINK_BATCHED; to++)
+	for (int from = LINK_NONE; from <= LINK_BATCHED; from++) {
+		for (int to = LINK_NONE; to <= LINK_BATCHED; to++)
 			assert_int_equal(link_may_move(from, to), allowed[from][to] == 'x');
 	}
 }
