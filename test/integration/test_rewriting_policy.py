@@ -253,12 +253,14 @@ def test_servers_that_lose_their_statements(db, make_pooler):
     db.sql("create function forget() returns void language plpgsql as $$begin execute 'deallocate all'; end$$")
     pooler = make_pooler(**FORCED)
     with pooler.wire() as client:
-        client.query(POINT)
-        client.query("select forget(); select")
-        assert [client.value(POINT), client.value(POINT), rewritten(pooler)] == ["1", "1", 2]
+        warm(pooler, client, POINT)
+        client.run("select forget(); select")
+        assert client.value(POINT) == "1"
+        before = rewritten(pooler)
+        assert [client.value(POINT), rewritten(pooler)] == ["1", before + 1]
         db.terminate()
         pooler.wait_for_pool(sv_idle=0)
-        assert [client.value(POINT), rewritten(pooler)] == ["1", 3]
+        assert [client.value(POINT), rewritten(pooler)] == ["1", before + 2]
 
 
 @pytest.mark.parametrize("stage", ["bind", "execute"])
