@@ -27,6 +27,7 @@ enum sql_guard_finding {
 	/* With the rest, no guard would be enough. */
 	SQL_GUARD_ROW_SECURITY = 's',
 	SQL_GUARD_FOLDED_FUNCTION = 'f', /* the planner may put its result or its body into the plan */
+	SQL_GUARD_LOOKED_UP = 'l',       /* a constant in the plan may come from the catalog */
 	SQL_GUARD_RULE_SELECTS = 'r',    /* the rows of a SELECT that a rule adds are sent only in answer to a Query */
 	SQL_GUARD_COMMITS = 'c',         /* after a guard, a procedure could not end the transaction */
 	SQL_GUARD_PARTITIONS = 'p',      /* a plan for all values would lock every partition or child */

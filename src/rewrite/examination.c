@@ -190,6 +190,8 @@ static const char *refusal_for(uint8_t finding)
 		return "row security applies to it";
 	case SQL_GUARD_FOLDED_FUNCTION:
 		return "a plan would keep the result or the body of a function";
+	case SQL_GUARD_LOOKED_UP:
+		return "a plan would keep an object's identity or a result of text search";
 	case SQL_GUARD_RULE_SELECTS:
 		return "a rule adds a SELECT to it";
 	case SQL_GUARD_COMMITS:

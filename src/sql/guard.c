@@ -38,16 +38,19 @@ static const char what_is_named[] =
 	"WHERE CASE WHEN use = 't' OR use = 'f' AND typrelid = '0' THEN t.oid = @to_regtype(spelling)::@oid END), "
 
 	/* t.f can be a call as well. */
-	"called AS (SELECT p.oid AS id, proname, prorettype, proallargtypes "
+	"called AS (SELECT p.oid AS id, proname, prorettype, proargtypes, proallargtypes "
 	"FROM word JOIN @pg_proc p ON proname = name "
 	"WHERE use = 'f' OR schema IS NOT NULL AND p.oid::@int8 >= 16384 AND pronargs - pronargdefaults <= '1'), "
 
-	/* What the server puts into the plan besides: views, and for a write also rules and defaults. */
+	/* What the server puts into the plan besides: views, and for a write also rules and the defaults of columns and
+         * of their domains. */
 	"reached AS (SELECT '@pg_class'::@regclass::@oid AS catalog, id FROM relation WHERE id >= '16384' "
 	"UNION SELECT '@pg_proc'::@regclass, id FROM called WHERE id >= '16384' "
 	"UNION SELECT refclassid, refobjid FROM reached, LATERAL ("
 	"SELECT tableoid, oid FROM @pg_rewrite WHERE ev_class = id AND (" WRITES " OR ev_type = '1') UNION ALL "
-	"SELECT tableoid, oid FROM @pg_attrdef WHERE adrelid = id AND " WRITES ") part, LATERAL ("
+	"SELECT tableoid, oid FROM @pg_attrdef WHERE adrelid = id AND " WRITES " UNION ALL "
+	"SELECT tableoid, oid FROM @pg_type WHERE " FILLS_DEFAULTS " AND typdefaultbin IS NOT NULL AND oid = ANY ("
+	"ARRAY(SELECT atttypid FROM @pg_attribute WHERE attrelid = id AND atttypid >= '16384'))) part, LATERAL ("
 	"SELECT * FROM @pg_depend WHERE classid = part.tableoid AND objid = part.oid OFFSET 0) d "
 	"WHERE refobjid >= '16384'), "
 
@@ -56,19 +59,22 @@ static const char what_is_named[] =
 	"EXISTS (SELECT FROM @pg_class v WHERE v.oid = ANY (ARRAY(SELECT id FROM relation)) AND v.relhasrules) "
 	"AS behind_view FROM @pg_class "
 	"WHERE oid = ANY (ARRAY(SELECT id FROM reached WHERE catalog = '@pg_class'::@regclass::@oid))), "
+	"column_type(oid) AS (SELECT atttypid FROM @pg_attribute "
+	"WHERE attrelid = ANY (ARRAY(SELECT oid FROM tables))), "
 	"functions AS (SELECT * FROM @pg_proc "
 	"WHERE oid = ANY (ARRAY(SELECT id FROM reached WHERE catalog = '@pg_proc'::@regclass::@oid))), ";
 
 static const char what_it_depends_on[] =
-	/* The types that are not built in, and from which a parameter or a constant may have its own. */
-	"own_type(id) AS (SELECT reltype FROM @pg_class WHERE oid = ANY (ARRAY(SELECT id FROM relation)) "
-	"AND reltype >= '16384' UNION SELECT id FROM type WHERE id >= '16384' "
-	"UNION SELECT part FROM called, @unnest(@array_append(proallargtypes, prorettype)) part WHERE part >= '16384' "
-	"UNION SELECT part FROM own_type, LATERAL (SELECT * FROM @pg_type WHERE oid = id OFFSET 0) t, "
+	/* The types that are not built in, and from which a parameter or a constant may have its own. The server
+         * analyses a statement again when a table in it changes, but not for a row type that only a `value` has. */
+	"own_type(id, value) AS (SELECT reltype, false FROM @pg_class WHERE oid = ANY (ARRAY(SELECT id FROM relation)) "
+	"AND reltype >= '16384' UNION SELECT id, true FROM type WHERE id >= '16384' UNION SELECT part, true "
+	"FROM called, @unnest(@array_append(proallargtypes, prorettype)) part WHERE part >= '16384' "
+	"UNION SELECT part, true FROM own_type, LATERAL (SELECT * FROM @pg_type WHERE oid = id OFFSET 0) t, "
 	"@unnest(@array_cat(ARRAY[typelem, typbasetype], ARRAY(SELECT atttypid FROM @pg_attribute "
 	"WHERE attrelid = typrelid AND (" BY_POSITION " OR attname IN (SELECT name FROM word))))) part "
 	"WHERE part >= '16384'), "
-	"types AS (SELECT oid, typtype, typrelid FROM @pg_type WHERE oid = ANY (ARRAY(TABLE own_type))), "
+	"types AS (SELECT oid, typtype, typrelid FROM @pg_type WHERE oid = ANY (ARRAY(SELECT id FROM own_type))), "
 	"field AS (SELECT types.oid::@regtype AS row_type, attnum, attname, attname IN (SELECT name FROM word) AS "
 	"named, "
 	"@concat('NULL::', @format_type(atttypid, atttypmod), ' COLLATE '::@text || "
@@ -87,6 +93,14 @@ static const char what_it_depends_on[] =
 	"ARRAY(SELECT xmin FROM @pg_enum WHERE enumtypid = ANY (keys)) "
 	"FROM (SELECT ARRAY(SELECT oid FROM types WHERE typtype = 'e' AND " KEEPS_CONSTANT " ORDER BY 1) "
 	"AS keys OFFSET 0) k "
+	"UNION ALL SELECT false, 'pg_type', 'oid', keys::@text, "
+	"ARRAY(SELECT xmin FROM @pg_type WHERE oid = ANY (keys)) "
+	"FROM (SELECT ARRAY(SELECT oid FROM @pg_type WHERE " FILLS_DEFAULTS " AND typtype = 'd' "
+	"AND oid = ANY (ARRAY(SELECT oid FROM column_type WHERE oid >= '16384')) ORDER BY 1) AS keys OFFSET 0) k "
+	"UNION ALL SELECT true, 'pg_attribute', 'attrelid', keys::@text, "
+	"ARRAY(SELECT xmin FROM @pg_attribute WHERE attrelid = ANY (keys)) "
+	"FROM (SELECT ARRAY(SELECT typrelid FROM types WHERE typrelid <> '0' "
+	"AND oid IN (SELECT id FROM own_type WHERE value) ORDER BY 1) AS keys OFFSET 0) k "
 	"UNION ALL SELECT true, 'pg_rewrite', 'ev_class', keys::@text, "
 	"ARRAY(SELECT xmin FROM @pg_rewrite WHERE ev_class = ANY (keys)) "
 	"FROM (SELECT ARRAY(SELECT oid FROM tables WHERE " WRITES " AND relkind <> 'S' OR relkind = 'v' ORDER BY 1) "
@@ -147,6 +161,16 @@ static const char assertions[] =
 	"FROM (SELECT row_type, @array_agg(attname) AS names FROM field GROUP BY 1) r, word "
 	"WHERE " NESTS " AND use = 'n' AND schema IS NULL AND name <> ALL (names) GROUP BY row_type) ";
 
+/* Types whose values are found in the catalog as they are read, and their arrays: aclitem, and regtype and its like
+ * but for regclass, which `relation` covers. */
+#define LOOKED_UP \
+	"'{24,1008,1033,1034,2202,2203,2204,2206,2207,2208,2209,2211,3734,3735,3769,3770,4089,4090,4096,4097,4191," \
+	"4192}'" \
+	"::@oid[]"
+/* In a stored expression, a constant regconfig or regdictionary. The functions of text search count as immutable,
+ * although a configuration can be altered. */
+#define SEARCHES_TEXT "::@text ~ ':consttype (3734|3769) '"
+
 static const char result[] =
 	"SELECT CASE WHEN EXISTS (SELECT FROM tables WHERE relrowsecurity AND behind_view "
 	"UNION ALL SELECT FROM (SELECT oid FROM tables UNION SELECT typrelid FROM types) r "
@@ -155,6 +179,12 @@ static const char result[] =
 	"WHEN EXISTS (SELECT FROM functions WHERE prolang NOT IN ('12', '13') AND provolatile = 'i' "
 	"OR prolang = '14' AND prokind = 'f' AND prosrc !~* '^[[:space:]]*(insert|update|delete)[[:>:]]' "
 	"AND (proretset OR prosrc ~* '^$|[(]|now|today|tomorrow|yesterday')) THEN 'f' "
+	"WHEN " KEEPS_CONSTANT " AND ARRAY(SELECT id FROM type UNION ALL TABLE column_type UNION ALL "
+	"SELECT @unnest(proargtypes) FROM called) && " LOOKED_UP " "
+	"OR EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT oid FROM tables)) "
+	"AND ev_action" SEARCHES_TEXT ") "
+	"OR " FILLS_DEFAULTS " AND EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = ANY (ARRAY(SELECT oid FROM tables)) "
+	"AND adbin" SEARCHES_TEXT " AND adbin::@text !~ '[{]VAR ') THEN 'l' "
 	"WHEN " WRITES " AND EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT oid FROM tables)) "
 	"AND ev_type <> '1' AND ev_action::@text ~ '(^[(]|[}] )[{]QUERY :commandType 1 ') THEN 'r' "
 	"WHEN EXISTS (SELECT FROM functions WHERE prokind = 'p' "

@@ -34,6 +34,45 @@ def test_a_change_of_type_around_the_pooler_goes_unnoticed(make_pair, around, mo
     pair.same_tables()
 
 
+PAIR = "create type pair as (a int, b int);"
+SEARCH = "create text search configuration mine (copy = english);"
+SIMPLER = "alter text search configuration mine alter mapping for asciiword with simple"
+ANSWER = "create function answer() returns int immutable language plpgsql as $$ begin return inner_answer(); end $$;"
+INNER = "create or replace function inner_answer() returns int language sql as 'select {}';"
+
+
+@pytest.mark.parametrize("schema, statement, change, is_rewritten", [
+    ("create domain d as int default 3; create table u (id int, v d)", "insert into u (id) values (1) returning v",
+     "alter domain d set default 42", True),
+    ("create domain d as int; create table u (id int, v d); create view w as table u",
+     "insert into w (id) values (1) returning v", "alter domain d set default 42", True),
+    (INNER.format(1) + ANSWER + "create domain d as int default answer(); create table u (id int, v d)",
+     "insert into u (id) values (1) returning v", INNER.format(2), False),
+    ("create function f() returns setof t language plpgsql as $$ begin return query table t; end $$",
+     "select * from f() where n = 1", "alter table t add more int default 7", True),
+    (PAIR + "create table u as select 1 as id, (1, 2)::pair as p", "select (p).* from u where id = 1",
+     "alter type pair add attribute c int", True),
+    (PAIR + "create table u as select 1 as id, (1, 2)::pair as p", "select (p).a from u where id = 1",
+     "alter type pair rename attribute a to x; alter type pair rename attribute b to a", True),
+    (PAIR, """select r.* from t, json_populate_record(null::pair, '{"c": 3}') r where n = 1""",
+     "alter type pair add attribute c int", True),
+    (SEARCH, "select to_tsvector('mine', 'cats') from t where n = 1", SIMPLER, False),
+    (SEARCH + "create view w as select n, to_tsvector('mine', 'cats') from t", "select * from w where n = 1", SIMPLER,
+     False),
+    (SEARCH + "create table u (id int, v tsvector default to_tsvector('mine', 'cats'))",
+     "insert into u values (1) returning v", SIMPLER, False),
+    ("create domain a as int; create domain b as text", "select 'a'::regtype::text from t where n = 1 order by 1",
+     "alter domain a rename to c; alter domain b rename to a", False),
+])
+def test_changes_that_postgresql_leaves_out_of_its_plans(make_pair, schema, statement, change, is_rewritten):
+    pair = make_pair("create table t as select 1 as n;" + schema, auto_prepare="autocommit")
+    pair.same(*[statement] * 8)
+    assert bool(pair.rewritten()) == is_rewritten
+    pair.around(change)
+    assert not pair.same(*[statement] * 3).errors
+    pair.same_tables()
+
+
 def test_later_in_a_transaction_it_fails_once_and_says_to_retry(db, make_pooler, wire):
     db.sql("create table t (at timestamp)")
     pooler = make_pooler(auto_prepare="always", auto_prepare_threshold=0)
