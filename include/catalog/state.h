@@ -28,6 +28,7 @@ struct server_catalog {
 	bool overflowed;    /* not all were kept */
 	bool defines;       /* the transaction may have made or altered objects */
 	bool committed;     /* and the database has been told so, after it ended */
+	bool uses_own;      /* it may also have used them */
 	bool erred;         /* one of its statements has failed */
 	bool failed;        /* the latest check on this server did */
 };
@@ -35,7 +36,7 @@ struct server_catalog {
 enum {
 	/* The reach of a request of which nothing is known. */
 	REACH_ANYTHING = SQL_EFFECT_SETTING | CATALOG_DYNAMIC | CATALOG_SIDE_EFFECT | CATALOG_FOLDS_SETTING,
-	/* Beside the flags of query/catalog.h: what this DDL defined was used, and was gone before any snapshot. */
+	/* Beside the flags of query/catalog.h: what this DDL defined may have been used, and be in no snapshot. */
 	REACH_SHORT_LIVED = 1 << 27,
 };
 

@@ -33,6 +33,8 @@ enum {
 	CATALOG_UNVERIFIED = 1 << 30, /* only from catalog/watch.h: the snapshot may be out of date */
 	/* With either of these, the other flags may be incomplete. */
 	CATALOG_UNSEEN = CATALOG_MISSING | CATALOG_DYNAMIC,
+	/* A search_path from anywhere, even a function's own, can make a new object temporary. */
+	CATALOG_TOUCHES_SESSION = CATALOG_EFFECTS | CATALOG_DYNAMIC | CATALOG_DEFINES,
 };
 
 /* All four accept NULL. */

@@ -11,6 +11,7 @@ enum catalog_kind {
 	CATALOG_READ = 'r',   /* any use of a relation: its view, its policies */
 	CATALOG_WRITE = 'w',  /* changing its rows: triggers, rules, checks, cascades */
 	CATALOG_INSERT = 'i', /* adding rows: defaults */
+	CATALOG_KEY = 'k',    /* finding or checking a row's partition */
 	CATALOG_TYPE = 't',   /* making a value of a type: a domain's checks */
 	CATALOG_VALUE = 'v',  /* having one: casts */
 	/* These have an empty name. */

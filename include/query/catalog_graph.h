@@ -8,7 +8,7 @@
 enum {
 	/* The flags that have effects behind them, which a visitor can be told. */
 	CATALOG_DETAILED = CATALOG_EFFECTS | CATALOG_NEXTVAL,
-	CATALOG_TARGETS_MAX = 4,
+	CATALOG_TARGETS_MAX = 6,
 };
 
 struct catalog_node {

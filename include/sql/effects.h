@@ -88,7 +88,8 @@ enum sql_use {
 	SQL_USE_WITH,      /* it is given to a WITH query */
 	SQL_USE_TYPE,
 	SQL_USE_OPERATOR,
-	SQL_USE_SEQUENCE, /* the argument of nextval or setval, without its schema. NULL if it is computed */
+	SQL_USE_DEFINITION, /* in a CREATE or an ALTER, whose object may take on any code that the name has */
+	SQL_USE_SEQUENCE,   /* the argument of nextval or setval, without its schema. NULL if it is computed */
 	/* The rest have no name. */
 	SQL_USE_ANY_RELATION, /* it may read or change relations that it does not name */
 	SQL_USE_ANY,          /* it may reach any object */

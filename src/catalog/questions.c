@@ -17,7 +17,7 @@ const char STAMP_SQL[] =
 	"FROM (SELECT xmin FROM pg_inherits" ROWS_OF("pg_class") " AND relpersistence<>'t'" ROWS_OF(
 		"pg_type") " AND typtype='d'" ROWS_OF("pg_proc") ROWS_OF("pg_trigger") ROWS_OF("pg_rewrite")
 		ROWS_OF("pg_policy") ROWS_OF("pg_attrdef") ROWS_OF("pg_constraint") ROWS_OF("pg_operator")
-			ROWS_OF("pg_cast") ROWS_OF("pg_event_trigger") ") pgtally_catalog";
+			ROWS_OF("pg_cast") ROWS_OF("pg_opclass") ROWS_OF("pg_event_trigger") ") pgtally_catalog";
 
 const char BUILTIN_FACTS_SQL[] =
 	"SELECT 'f','=',proname,CASE provolatile WHEN 'v' THEN 'v' ELSE '' END FROM pg_proc pgtally_catalog "
@@ -46,8 +46,10 @@ static const char PARTS[] =
 	"FROM pg_trigger g JOIN pg_class c ON c.oid=tgrelid WHERE NOT tgisinternal "
 	"UNION ALL SELECT c.tableoid,indexrelid,'w',relname,'r',concat(indexprs,indpred) "
 	"FROM pg_index JOIN pg_class c ON c.oid=indrelid WHERE coalesce(indexprs,indpred) IS NOT NULL "
-	"UNION ALL SELECT tableoid,oid,'t',typname,'r',typdefaultbin::text FROM pg_type WHERE oid>=16384 AND "
-	"typtype='d' "
+	"UNION ALL SELECT c.tableoid,c.oid,'k',relname,'r',partexprs::text "
+	"FROM pg_partitioned_table JOIN pg_class c ON c.oid=partrelid WHERE partexprs IS NOT NULL "
+	"UNION ALL SELECT tableoid,oid,'t',typname,'r',typdefaultbin::text FROM pg_type "
+	"WHERE oid>=16384 AND typtype IN ('d','r','m') "
 	"UNION ALL SELECT tableoid,oid,'f',proname,'i',"
 	"concat(proargdefaults,CASE prosrc WHEN '' THEN to_jsonb(p)->>'prosqlbody' END) FROM pg_proc p WHERE "
 	"oid>=16384 "
@@ -81,13 +83,25 @@ static const char OBJECTS[] =
 	"UNION SELECT 'r','=',relname,'x' FROM pg_index JOIN pg_class c ON c.oid=indrelid WHERE indpred IS NOT NULL "
 	"UNION SELECT 't','=',typname,'' FROM pg_type WHERE oid>=16384 "
 	"UNION SELECT 't','t',a.typname,e.typname FROM pg_type a JOIN pg_type e ON e.oid=a.typelem "
-	"WHERE e.oid>=16384 AND e.typtype='d' "
-	"UNION SELECT 'o','f',oprname,proname FROM pg_operator o JOIN pg_proc p ON p.oid=oprcode WHERE o.oid>=16384 "
-	"UNION SELECT CASE WHEN t.oid IS NULL THEN '*' ELSE 'v' END,'f',coalesce(typname,''),proname "
-	"FROM pg_cast c JOIN pg_proc p ON p.oid=castfunc "
-	"LEFT JOIN pg_type t ON t.oid IN (castsource,casttarget) AND t.oid>=16384 WHERE c.oid>=16384 ";
+	"WHERE e.oid>=16384 ";
 
-/* Columns of a user's type, identity columns, partitions and children, and foreign keys that cascade. */
+/* Functions that run without being named: behind an operator, an aggregate or a second name for the same C code; and
+ * for the values of a type, its casts and what compares them. Languages 12 and 13 are internal and C. */
+static const char UNNAMED[] =
+	"UNION SELECT 'o','f',oprname,proname FROM pg_operator o JOIN pg_proc p ON p.oid=oprcode WHERE o.oid>=16384 "
+	"UNION SELECT 'f','f',a.proname,p.proname FROM pg_aggregate JOIN pg_proc a ON a.oid=aggfnoid "
+	"JOIN pg_proc p ON p.oid IN (aggtransfn,aggfinalfn) WHERE a.oid>=16384 "
+	"UNION SELECT 'f','f',a.proname,p.proname FROM pg_proc a JOIN pg_proc p USING (prolang,prosrc,prokind) "
+	"WHERE a.oid>=16384 AND p.oid<16384 AND prolang=12 AND prokind='f' AND a.pronargs=p.pronargs "
+	"UNION SELECT CASE WHEN t.oid IS NULL THEN '*' ELSE 'v' END,'f',coalesce(typname,''),proname FROM ("
+	"SELECT castfunc,castsource,casttarget,true FROM pg_cast WHERE oid>=16384 "
+	"UNION SELECT amproc,amproclefttype,amprocrighttype,false FROM pg_amproc WHERE oid>=16384 "
+	"UNION SELECT oprcode,oprleft,oprright,false FROM pg_amop m JOIN pg_operator o ON o.oid=amopopr "
+	"WHERE m.oid>=16384) c(called,one,other,is_cast) JOIN pg_proc p ON p.oid=called AND (is_cast OR prolang>13) "
+	"LEFT JOIN pg_type t ON t.oid IN (one,other) AND t.oid>=16384 ";
+
+/* Columns of a user's type, identity columns, partitions and children, the keys that a partition's rows must fit, and
+ * foreign keys that cascade. */
 static const char RELATIONS[] =
 	"UNION SELECT k.kind,k.fact,relname,typname FROM pg_depend JOIN pg_class c ON "
 	"(c.tableoid,c.oid)=(classid,objid) "
@@ -97,11 +111,16 @@ static const char RELATIONS[] =
 	"JOIN pg_class c ON c.oid=refobjid WHERE s.relkind='S' AND deptype='i' "
 	"UNION SELECT k,k,p.relname,c.relname FROM pg_inherits JOIN pg_class p ON p.oid=inhparent "
 	"JOIN pg_class c ON c.oid=inhrelid,unnest('{r,w,i}'::text[]) k WHERE c.relkind IN ('r','p','f') "
+	"UNION SELECT k,'k',c.relname,p.relname FROM pg_class c CROSS JOIN unnest('{w,k}'::text[]) k "
+	"JOIN (SELECT inhrelid,inhparent FROM pg_inherits UNION SELECT partrelid,partrelid FROM pg_partitioned_table) "
+	"i "
+	"ON inhrelid=c.oid JOIN pg_class p ON p.oid=inhparent AND p.relkind='p' "
+	"WHERE EXISTS (SELECT FROM pg_partitioned_table WHERE partexprs IS NOT NULL) "
 	"UNION SELECT 'w',CASE WHEN 'd' IN (confupdtype,confdeltype) THEN 'i' ELSE 'w' END,p.relname,c.relname "
 	"FROM pg_constraint JOIN pg_class p ON p.oid=confrelid JOIN pg_class c ON c.oid=conrelid "
 	"WHERE confupdtype IN ('c','n','d') OR confdeltype IN ('c','n','d')";
 
 void put_facts_sql(struct buf *sql)
 {
-	buf_printf(sql, "%s%s%s%s", PARTS, REFERENCES, OBJECTS, RELATIONS);
+	buf_printf(sql, "%s%s%s%s%s", PARTS, REFERENCES, OBJECTS, UNNAMED, RELATIONS);
 }

@@ -124,6 +124,10 @@ void catalog_visit(const struct client *client, const struct request *request, c
 		reach_text(&all, request->text, request->text_len,
 		           stores_code ? CATALOG_AS_DEFINITIONS : CATALOG_AS_SENT);
 		reach_executions(&all);
+		if (request->reach & CATALOG_DEFINES)
+			visitor->visit(
+				visitor->context,
+				&(struct sql_effect){.action = SQL_HOLD, .held = SQL_EFFECT_TEMP, .guessed = true});
 		if (request->message.type == 'B' && request->reach & CATALOG_DYNAMIC)
 			reach_bound_values(&all);
 	} else {

@@ -177,8 +177,12 @@ static __attribute__((noinline)) bool consult_with_care(struct client *client, s
 		request->reach |= CATALOG_UNVERIFIED;
 	if (client->link == LINK_BATCHED)
 		return true;
-	if (request->reach & CATALOG_UNVERIFIED || lacks_a_name(request, request->reach) || claims_check(shared))
+
+	bool uses_own = request->reach & CATALOG_CONSULTED && (state->defines || request->reach & CATALOG_DEFINES);
+	if (uses_own || request->reach & CATALOG_UNVERIFIED || lacks_a_name(request, request->reach) ||
+	    claims_check(shared))
 		add_doubt(client, request);
+	state->uses_own |= uses_own;
 	if (request->reach & CATALOG_DEFINES) {
 		state->defines = true;
 		keep_text(state, request);
@@ -213,25 +217,23 @@ HOT bool catalog_consult(struct client *client, struct request *request)
 	return consult_with_care(client, request);
 }
 
-/* Returns whether some doubt still lacks a name. */
-static bool review_doubts(struct client *client, void (*review)(struct client *client, struct request *request))
+static void review_doubts(struct client *client, void (*review)(struct client *client, struct request *request))
 {
 	const struct server_catalog *state = client->server->catalog;
-	bool changed = state->version != client->database->catalog->version, lacking = false;
+	bool changed = state->version != client->database->catalog->version;
 	struct request request;
 
 	for (size_t offset = 0; next_doubt(&state->doubts, &offset, &request);) {
 		request.reach = reach_of(client, &request);
-		lacking |= lacks_a_name(&request, request.reach);
 		/* Such a name is a keyword, a temporary table or the like, if the statement runs all the same. */
 		if (request.reach & CATALOG_MISSING && !state->erred && !state->defines)
 			request.shape->misread = true;
 		if (changed)
 			review(client, &request);
 	}
-	return lacking;
 }
 
+/* What a transaction has defined and used may be in no snapshot: it may have been dropped, replaced or rolled back. */
 static void review_definitions(struct client *client, void (*review)(struct client *client, struct request *request))
 {
 	struct request request;
@@ -260,9 +262,12 @@ static __attribute__((noinline)) bool settle(struct client *client,
 		check_start(client);
 		return true;
 	}
-	if (state->check_since && (!checked || (state->overflowed && state->version != shared->version)))
+	if (state->check_since &&
+	    (!checked || (state->overflowed && (state->uses_own || state->version != shared->version))))
 		review(client, &(struct request){.message.type = 'Q', .reach = REACH_ANYTHING});
-	if (state->check_since && checked && review_doubts(client, review) && state->defines)
+	if (state->check_since && checked)
+		review_doubts(client, review);
+	if (state->uses_own)
 		review_definitions(client, review);
 	if (client->server)
 		forget_doubts(state);

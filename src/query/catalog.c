@@ -81,13 +81,21 @@ struct catalog_targets catalog_targets_of(enum sql_use use, const char *name)
 		const char *kinds; /* letters of enum catalog_kind */
 		uint32_t flags;
 	} meanings[] = {
-		[SQL_USE_OTHER] = {"rtv", 0},       [SQL_USE_CALL] = {"ftv", 0},
-		[SQL_USE_ATTRIBUTE] = {"frtv", 0},  [SQL_USE_READ] = {"r", 0},
-		[SQL_USE_WRITE] = {"rw", 0},        [SQL_USE_INSERT] = {"rwi", 0},
-		[SQL_USE_WITH] = {"", 0},           [SQL_USE_TYPE] = {"tv", 0},
-		[SQL_USE_OPERATOR] = {"o", 0},      [SQL_USE_SEQUENCE] = {"", CATALOG_NEXTVAL | CATALOG_SIDE_EFFECT},
-		[SQL_USE_ANY_RELATION] = {"R", 0},  [SQL_USE_ANY] = {"A", CATALOG_READS_SETTING},
-		[SQL_USE_DDL] = {"e", CATALOG_DDL}, [SQL_USE_DEFINES] = {"", CATALOG_DEFINES},
+		[SQL_USE_OTHER] = {"rtv", 0},
+		[SQL_USE_CALL] = {"ftv", 0},
+		[SQL_USE_ATTRIBUTE] = {"frtv", 0},
+		[SQL_USE_READ] = {"r", 0},
+		[SQL_USE_WRITE] = {"rw", 0},
+		[SQL_USE_INSERT] = {"rwi", 0},
+		[SQL_USE_WITH] = {"", 0},
+		[SQL_USE_TYPE] = {"tv", 0},
+		[SQL_USE_OPERATOR] = {"o", 0},
+		[SQL_USE_SEQUENCE] = {"", CATALOG_NEXTVAL | CATALOG_SIDE_EFFECT},
+		[SQL_USE_ANY_RELATION] = {"R", 0},
+		[SQL_USE_ANY] = {"A", CATALOG_READS_SETTING},
+		[SQL_USE_DDL] = {"e", CATALOG_DDL},
+		[SQL_USE_DEFINES] = {"", CATALOG_DEFINES},
+		[SQL_USE_DEFINITION] = {"frwitv", 0},
 	};
 	struct catalog_targets targets = {.flags = meanings[use].flags | (name ? flags_of_name(name) : 0)};
 	uint64_t key = catalog_key(0, name ? name : "");

@@ -12,7 +12,7 @@ enum { VARLENA_HEADER = 4 };
 struct subject {
 	struct catalog_builder *builder;
 	struct catalog_node node;
-	bool dynamic;
+	bool dynamic, guessing;
 };
 
 static uint32_t add_name(struct catalog_builder *builder, const char *name)
@@ -42,7 +42,7 @@ static void add_effect(void *context, const struct sql_effect *effect)
 		.value = add_name(subject->builder, effect->value),
 		.held = effect->held,
 		.action = (uint8_t)effect->action,
-		.guessed = effect->guessed,
+		.guessed = effect->guessed || subject->guessing,
 	};
 	buf_add(&subject->builder->effects, &stored, sizeof(stored));
 	subject->node.flags |= sql_effect_flags(effect);
@@ -81,6 +81,11 @@ static void add_body(struct subject *subject, const char *text, bool understood)
 		sql_effects_visit(text, strlen(text), (struct sql_dialect){0}, &visitor);
 	else
 		add_effect(subject, &(struct sql_effect){.action = SQL_DYNAMIC});
+	/* The code may use what it has just made, such as a temporary table with defaults, which no snapshot has. */
+	subject->guessing = visitor.definitions = subject->node.flags & CATALOG_DDL;
+	if (visitor.definitions)
+		sql_effects_visit(text, strlen(text), (struct sql_dialect){0}, &visitor);
+	visitor.definitions = false;
 	visitor.use = add_guessed_use;
 	if (subject->dynamic)
 		sql_effects_guess(text, strlen(text), (struct sql_dialect){0}, &visitor);
@@ -179,6 +184,8 @@ static void add_reference(struct subject *subject, char kind, const char *name)
 		add_effect(subject, &effect);
 	if (kind == CATALOG_READ && strcmp(name, "pg_prepared_statements") == 0)
 		add_effect(subject, &(struct sql_effect){.action = SQL_LIST_STATEMENTS});
+	if (kind == CATALOG_WRITE && strcmp(name, "pg_settings") == 0)
+		add_effect(subject, &(struct sql_effect){.action = SQL_SET_BUILTIN});
 }
 
 void catalog_add(struct catalog_builder *builder, struct catalog_row row)

@@ -139,7 +139,7 @@ static bool forward(struct client *client, struct request *request)
 
 	if (request->text && !catalog_consult(client, request))
 		return false;
-	has_effects |= request->reach & (CATALOG_EFFECTS | CATALOG_DYNAMIC) || message->type == 'F';
+	has_effects |= request->reach & CATALOG_TOUCHES_SESSION || message->type == 'F';
 	if (has_effects && message->type == 'B' && message->present < message->size)
 		return false;
 	if (client->rules && !rules_start(client))

@@ -111,9 +111,8 @@ static enum verdict refuse(struct reading *reading, const char *cause, const cha
 
 static bool runs_code_with_effects(const struct request *request)
 {
-	return request->reach & (CATALOG_EFFECTS | CATALOG_DYNAMIC) ||
-	       (request->reach & CATALOG_DDL && !(request->reach & CATALOG_DEFINES) &&
-	        shape_effects(request->shape) & SQL_EFFECT_CREATE);
+	return request->reach & CATALOG_TOUCHES_SESSION ||
+	       (request->reach & CATALOG_DDL && shape_effects(request->shape) & SQL_EFFECT_CREATE);
 }
 
 static enum verdict read_request(struct reading *reading, uint16_t effects)
@@ -171,14 +170,6 @@ static enum verdict hold_back(struct client *client, uint8_t type)
 	return REQUEST_TAKEN;
 }
 
-static bool may_create_in_temp(const struct client *client)
-{
-	const struct session_work *work = client->server->session->work;
-	const char *path = params_get(client->session->params, "search_path");
-
-	return (path && strcasestr(path, "pg_temp")) || (work && work_find(work, "search_path"));
-}
-
 static uint16_t effects_of(const struct client *client, const struct request *request)
 {
 	uint16_t effects = request->text ? shape_effects(request->shape) : 0;
@@ -190,9 +181,7 @@ static uint16_t effects_of(const struct client *client, const struct request *re
 	if ((effects | request->reach) & (SQL_EFFECT_CREATE | SQL_EFFECT_TEMP | SQL_EFFECT_BLOCK | CATALOG_DDL))
 		client->server->session->may_have_used_temp = true;
 	effects &= ~(SQL_EFFECT_CURRVAL | SQL_EFFECT_LISTS);
-	/* Together with a SET, the text may change search_path itself. */
-	if ((effects & SQL_EFFECT_CREATE) &&
-	    !(shares_server(client) && ((effects & SQL_EFFECT_SETTING) || may_create_in_temp(client))))
+	if (!shares_server(client))
 		effects &= ~SQL_EFFECT_CREATE;
 	if (runs_code_with_effects(request))
 		effects |= SQL_EFFECT_SETTING;

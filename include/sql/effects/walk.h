@@ -49,6 +49,7 @@ struct name_reader {
 	bool reads_settings; /* the statement names pg_settings */
 	bool sets_default;   /* it has the word DEFAULT */
 	bool writes_all;     /* every relation that it names changes */
+	bool defines;        /* it is a CREATE or an ALTER, read as if what it stores ran */
 	bool qualified;      /* the last token was a dot */
 };
 

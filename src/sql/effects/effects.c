@@ -212,6 +212,7 @@ static void read_statement(struct walk *walk, const char *start, const char *end
 		return;
 
 	struct body body = {.runs = runs_expressions(first, rest)};
+	body.names.defines = walk->visitor && walk->visitor->definitions && sql_token_in(first, "create alter");
 	if (!body.runs && walk->visitor && walk->visitor->definitions) {
 		body.runs = true;
 		read_bodies(walk, rest);

@@ -13,6 +13,10 @@ static const char keywords[] =
 	"stdout int integer bigint smallint real double boolean operator rows first next default check key unique "
 	"analyze vacuum if of return for program";
 
+#define SLOT_MAKERS \
+	"pg_create_physical_replication_slot pg_create_logical_replication_slot " \
+	"pg_copy_physical_replication_slot pg_copy_logical_replication_slot"
+
 bool sql_function_effect(const char *name, struct sql_effect *effect)
 {
 	static const struct {
@@ -28,10 +32,12 @@ bool sql_function_effect(const char *name, struct sql_effect *effect)
 		{"lastval", {.action = SQL_CURRVAL, .name = "lastval"}},
 		{"pg_prepared_statement", {.action = SQL_LIST_STATEMENTS}},
 		{"set_limit", {.action = SQL_SET, .name = "pg_trgm.similarity_threshold"}},
-		{"dblink_connect dblink_connect_u pg_backup_start pg_start_backup pg_replication_origin_session_setup",
+		{"dblink_connect dblink_connect_u pg_backup_start pg_start_backup pg_replication_origin_session_setup "
+	         "isn_weak sepgsql_setcon " SLOT_MAKERS,
 	         {.action = SQL_HOLD, .held = SQL_EFFECT_OPAQUE}},
 		{"query_to_xml query_to_xml_and_xmlschema table_to_xml table_to_xml_and_xmlschema schema_to_xml "
-	         "schema_to_xml_and_xmlschema database_to_xml database_to_xml_and_xmlschema ts_stat crosstab",
+	         "schema_to_xml_and_xmlschema database_to_xml database_to_xml_and_xmlschema query_to_xmlschema "
+	         "ts_stat ts_rewrite crosstab crosstab2 crosstab3 crosstab4 connectby xpath_table",
 	         {.action = SQL_DYNAMIC}},
 	};
 	struct sql_token word = {name, strlen(name), SQL_WORD};
@@ -60,6 +66,22 @@ static void read_sequence(const struct walk *walk, struct sql_lexer arguments)
 	effect_use(walk, SQL_USE_SEQUENCE, known && sql_next(&parts).kind == SQL_END ? name : NULL);
 }
 
+/* After the parenthesis of one of SLOT_MAKERS, whose third argument ties the slot to the session. */
+static bool makes_lasting_slot(struct sql_lexer arguments)
+{
+	size_t depth = 1, commas = 0;
+
+	for (struct sql_token token; depth && (token = sql_next(&arguments)).kind != SQL_END;) {
+		if (sql_token_names(token, "temporary"))
+			return false;
+		depth += sql_token_in(token, "( [");
+		depth -= sql_token_in(token, ") ]");
+		if (depth == 1 && sql_token_is(token, ",") && ++commas == 2)
+			return sql_take(&arguments, "false") && sql_take(&arguments, ", )");
+	}
+	return true;
+}
+
 /* `arguments` stands after the opening parenthesis, or is NULL for attribute notation. */
 static void read_call(struct walk *walk, const struct name_reader *reader, const char *name,
                       const struct sql_lexer *arguments)
@@ -70,7 +92,9 @@ static void read_call(struct walk *walk, const struct name_reader *reader, const
 		if (arguments)
 			effect_read_set_config(walk, *arguments, reader->reads_settings);
 	} else if (sql_function_effect(name, &effect)) {
-		effect_emit(walk, effect);
+		if (!arguments || !sql_token_in((struct sql_token){name, strlen(name), SQL_WORD}, SLOT_MAKERS) ||
+		    !makes_lasting_slot(*arguments))
+			effect_emit(walk, effect);
 	} else if (walk->visitor && (strcmp(name, "nextval") == 0 || strcmp(name, "setval") == 0)) {
 		if (arguments)
 			read_sequence(walk, *arguments);
@@ -191,7 +215,7 @@ static void read_name(struct walk *walk, struct name_reader *reader, struct sql_
 	/* The string of an UESCAPE clause is no part of the shape. */
 	if (rest->pos != end)
 		walk->flags |= SQL_EFFECT_BLOCK;
-	if (called || reader->qualified)
+	if (called || reader->qualified || (reader->defines && sql_token_is(reader->before[0], "=")))
 		read_call(walk, reader, name, called ? &arguments : NULL);
 	if (strcmp(name, "pg_prepared_statements") == 0)
 		effect_possible(walk, SQL_LIST_STATEMENTS, NULL);
@@ -204,7 +228,7 @@ static void read_name(struct walk *walk, struct name_reader *reader, struct sql_
 
 	enum sql_use use = use_of_name(reader, token, *rest, reader->qualified);
 	if (known && !strstr(name, UNKNOWN_PIECE))
-		effect_use(walk, use, name);
+		effect_use(walk, reader->defines ? SQL_USE_DEFINITION : use, name);
 	else if (use == SQL_USE_READ || use == SQL_USE_WRITE || use == SQL_USE_INSERT)
 		effect_use(walk, SQL_USE_ANY_RELATION, NULL);
 	else if (!known || use == SQL_USE_CALL || use == SQL_USE_TYPE)
