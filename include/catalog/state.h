@@ -13,6 +13,7 @@ struct database_catalog {
 	_Atomic usec_t checked_at, outdated_at;
 	_Atomic usec_t unreadable_until; /* the server has refused to show its catalog, and is not asked before then */
 	atomic_bool loading;
+	atomic_bool reads_sequences; /* some code in the snapshot calls currval or lastval */
 
 	pthread_mutex_t lock; /* guards the rest */
 	struct catalog *snapshot;

@@ -45,6 +45,8 @@ void catalog_note_error(struct server *server);
 void catalog_abandon(struct server *server);
 /* Rule 5. Any thread. */
 uint32_t catalog_surprises(const struct database *database);
+/* Whether any of the database's code calls currval or lastval. Any thread. */
+bool catalog_reads_sequences(const struct database *database);
 /* The database's objects may have changed. Any thread. */
 void catalog_outdate(struct database *database);
 

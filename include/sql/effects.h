@@ -70,6 +70,7 @@ struct sql_effect {
 	/* Where `certain`, and for SQL_EXECUTE: the statement's first token and the end of its last. */
 	const char *start, *end;
 	bool certain; /* it is the statement itself, so it has happened if the statement succeeds */
+	bool nested;  /* it was found in a string, such as the body of a DO block */
 	bool guessed; /* it was found in a string that may be no SQL at all */
 	bool remote;  /* only from query/catalog.h: it is that of some object that dynamic SQL might name */
 	bool quoted;  /* SQL_DYNAMIC: only names and values are put in, so the text shows what kind of statement runs */

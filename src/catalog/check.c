@@ -144,6 +144,7 @@ static void publish(struct job *job)
 		check->made = shared->snapshot;
 		shared->snapshot = made;
 		shared->version = catalog_version(made);
+		shared->reads_sequences = catalog_reach_all(made, NULL) & SQL_EFFECT_CURRVAL;
 		memcpy(shared->stamp, check->stamp, STAMP_SIZE);
 		shared->functions = check->functions;
 		note_checked_locked(check);

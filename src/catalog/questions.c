@@ -77,6 +77,7 @@ static const char OBJECTS[] =
 	"WHERE p.oid>=16384 "
 	"UNION SELECT 'f',CASE WHEN lanname IN ('sql','plpgsql') THEN 'b' ELSE 'x' END,proname,prosrc "
 	"FROM pg_proc p JOIN pg_language l ON l.oid=prolang WHERE p.oid>=16384 AND (lanispl OR lanname='sql') "
+	"UNION SELECT 'f','f',proname,'setseed' FROM pg_proc,unnest(proconfig) c WHERE starts_with(lower(c),'seed=') "
 	"UNION SELECT 'r','=',relname,concat(CASE WHEN relhassubclass OR relkind='p' THEN 'p' END,"
 	"CASE WHEN relrowsecurity THEN 's' END,CASE relkind WHEN 'f' THEN 'v' END) "
 	"FROM pg_class WHERE oid>=16384 AND relkind IN ('r','p','v','m','f','S') "

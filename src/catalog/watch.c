@@ -39,6 +39,11 @@ uint32_t catalog_surprises(const struct database *database)
 	return atomic_load_explicit(&database->catalog->surprises, memory_order_relaxed);
 }
 
+bool catalog_reads_sequences(const struct database *database)
+{
+	return atomic_load_explicit(&database->catalog->reads_sequences, memory_order_relaxed);
+}
+
 void catalog_outdate(struct database *database)
 {
 	database->catalog->outdated_at = clock_now();

@@ -188,6 +188,9 @@ static void see_own_effect(void *context, const struct sql_effect *effect)
 {
 	struct search *search = context;
 
+	/* The flags of a shape leave out what its strings do, such as the body of a DO block. */
+	if (effect->nested && effect->action == SQL_CURRVAL)
+		search->flags |= SQL_EFFECT_CURRVAL;
 	if (effect->action == SQL_DYNAMIC && !effect->quoted) {
 		search->flags |= CATALOG_DYNAMIC | CATALOG_DEFINES | CATALOG_SIDE_EFFECT;
 		use_name(search, SQL_USE_ANY, NULL);

@@ -146,8 +146,8 @@ static bool forward(struct client *client, struct request *request)
 		return false;
 	if (!attach(client, request) || (client->server->ahead_until && client_awaits_ahead(client)))
 		return false;
-	if (sequences_concern(request))
-		sequences_request(client, request);
+	if (sequences_concern(request) && !sequences_request(client, request))
+		return false;
 	if (request->name || has_effects)
 		session_describe(client, request);
 	if (rewrites_first(client, request, has_effects)) {

@@ -30,6 +30,7 @@ struct server_sequences {
 	bool mixed;                /* it also has values of other clients, or old ones */
 	bool unsaved;              /* that client has not been given its values */
 	bool advanced;             /* by the open transaction */
+	bool rescued;              /* what that had drawn was saved and then forgotten here */
 	bool advanced_any;         /* `names` is not all */
 	struct buf names; /* SQL_NAME_SIZE bytes for each sequence that the open transaction may have advanced */
 };
@@ -37,11 +38,14 @@ struct server_sequences {
 static _Thread_local struct buf substitute;
 
 static const char DISCARD_SQL[] = "DISCARD SEQUENCES";
-/* A transaction keeps a lock on each sequence that it has used. */
-static const char DISCARD_UNLESS_USED_SQL[] =
-	"DO $$BEGIN IF NOT EXISTS (SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_sequence "
-	"ON seqrelid OPERATOR(pg_catalog.=) relation WHERE pid OPERATOR(pg_catalog.=) pg_catalog.pg_backend_pid()) "
-	"THEN DISCARD SEQUENCES; END IF; END$$";
+/* For on_value: the values that the open transaction has drawn. It keeps a lock on each of their sequences. */
+static const char DRAWN_VALUES_SQL[] =
+	"DO $$DECLARE s record;BEGIN FOR s IN SELECT oid,relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class "
+	"ON oid=relation WHERE relkind='S' AND mode='RowExclusiveLock' AND pid=pg_catalog.pg_backend_pid() LOOP BEGIN "
+	"RAISE INFO '% % %',s.oid,pg_catalog.currval(s.oid),"
+	"pg_catalog.encode(pg_catalog.convert_to(s.relname,'UTF8'),'hex');"
+	"IF pg_catalog.currval(s.oid)=pg_catalog.lastval() THEN RAISE INFO '0 %',pg_catalog.lastval();END IF;"
+	"EXCEPTION WHEN OTHERS THEN NULL;END;END LOOP;END$$";
 
 static bool is_followed(const struct client *client)
 {
@@ -70,29 +74,19 @@ static bool is_current(const struct client *client)
 	return state->client == client->id && state->advances == client->sequences->advances;
 }
 
-static void send_first(struct server *server, const char *sql)
-{
-	static struct errand discarding = {.kind = ERRAND_RESTORE};
-
-	if (server->exchange.unsynced)
-		send_hidden(server, sql, strlen(sql), NULL);
-	else
-		send_query(server, sql, &discarding);
-}
-
 /* Rule 1. In a failed transaction, the statement would fail and leave the values. */
 static void discard_foreign(struct client *client)
 {
+	static struct errand discarding = {.kind = ERRAND_RESTORE};
 	struct server *server = client->server;
 	struct server_sequences *state = server->sequences;
 
 	if (!state->client || (is_current(client) && !state->mixed))
 		return;
-	if (state->advanced) {
-		send_first(server, DISCARD_UNLESS_USED_SQL);
-		return;
-	}
-	send_first(server, DISCARD_SQL);
+	if (server->exchange.unsynced)
+		send_hidden(server, DISCARD_SQL, sizeof DISCARD_SQL - 1, NULL);
+	else
+		send_query(server, DISCARD_SQL, &discarding);
 	if (server->exchange.status != 'E') {
 		state->client = 0;
 		state->mixed = state->unsaved = false;
@@ -129,7 +123,8 @@ static void note_advance(struct client *client, const struct request *request)
 	state->client = client->id;
 	state->advances = ++client->sequences->advances;
 	state->advanced = state->unsaved = true;
-	if (client->shard->pool->sequences < READS_LATER || request->reach & CATALOG_UNSEEN)
+	if ((client->shard->pool->sequences < READS_LATER && !buf_len(&client->sequences->values)) ||
+	    request->reach & CATALOG_UNSEEN)
 		state->advanced_any = true;
 	else
 		catalog_visit(client, request, &(struct sql_visitor){.visit = note_name, .context = state});
@@ -177,57 +172,6 @@ static void read_values(struct client *client, struct request *request)
 		request->substitute = buf_string(&substitute);
 }
 
-static bool discards_sequences(const struct request *request)
-{
-	struct sql_lexer lexer = sql_lexer_start(request->text, request->text_len, request->shape->dialect);
-
-	return sql_take(&lexer, "discard") && sql_take(&lexer, "all sequences");
-}
-
-static bool advances(const struct request *request)
-{
-	return request->reach & (CATALOG_NEXTVAL | CATALOG_UNSEEN);
-}
-
-static void note_reads(struct pool *pool, enum reads reads)
-{
-	if (pool->sequences < reads)
-		pool->sequences = reads;
-}
-
-void sequences_request(struct client *client, struct request *request)
-{
-	uint8_t type = request->message.type;
-
-	/* An unnamed Parse may be rewritten together with its Bind, which is then not shown here. */
-	if ((type != 'Q' && type != 'B' && (type != 'P' || *request->name)) || !request->shape ||
-	    !is_followed(client) || !make_state(client))
-		return;
-
-	struct server_sequences *state = client->server->sequences;
-	bool spelt = request->shape->effects & SQL_EFFECT_CURRVAL, reads = spelt || request->reach & SQL_EFFECT_CURRVAL;
-	bool alone = !state->advanced && !(advances(request) && request->shape->class.statements > 1);
-
-	if (request->shape->class.kind == SQL_KIND_DISCARD && discards_sequences(request)) {
-		buf_free(&client->sequences->values);
-		client->sequences->advances++;
-	}
-	if (reads)
-		note_reads(client->shard->pool, spelt && alone ? READS_LATER : READS_IN_TRANSACTION);
-	if (reads || (advances(request) && !state->advanced && client->shard->pool->sequences))
-		discard_foreign(client);
-	if (advances(request))
-		note_advance(client, request);
-	if (spelt && type != 'P')
-		read_values(client, request);
-}
-
-void sequences_review(struct client *client, const struct request *request)
-{
-	if (advances(request) && is_followed(client) && make_state(client))
-		note_advance(client, request);
-}
-
 static void keep_value(struct client_sequences *own, const struct value *value)
 {
 	struct value *kept;
@@ -266,6 +210,92 @@ static void on_asked(struct errand *errand, struct server *server, const struct 
 	(void)errand;
 	if (server->client && (owed->flags & OWED_FAILED || server->client->sequences->values.failed))
 		buf_free(&server->client->sequences->values);
+}
+
+/* Among a client's own messages an error has those skipped, so the client must be told. */
+static void on_value_in_pipeline(struct errand *errand, struct server *server, struct owed *owed,
+                                 const struct message *message)
+{
+	if (message->type == 'E')
+		errand_relay(server, owed, message);
+	else
+		on_value(errand, server, owed, message);
+}
+
+/* The first read in a pool can find the values of its transaction beside those of others, and the server can only
+ * forget all. So the former are saved first, and from then on count as those of an earlier transaction. */
+static bool saves_drawn_values(struct client *client)
+{
+	static struct errand alone = {on_value, on_asked, ERRAND_RESTORE};
+	static struct errand in_pipeline = {on_value_in_pipeline, on_asked, ERRAND_RESTORE};
+	struct server *server = client->server;
+
+	if (!server->sequences->advanced || !server->sequences->mixed || server->exchange.copy_wanted)
+		return false;
+	if (server->exchange.unsynced)
+		send_hidden(server, DRAWN_VALUES_SQL, sizeof DRAWN_VALUES_SQL - 1, &in_pipeline);
+	else
+		send_query(server, DRAWN_VALUES_SQL, &alone);
+	sequences_end_transaction(server);
+	server->sequences->rescued = true;
+	return client_await_replies(client);
+}
+
+static bool discards_sequences(const struct request *request)
+{
+	struct sql_lexer lexer = sql_lexer_start(request->text, request->text_len, request->shape->dialect);
+
+	return sql_take(&lexer, "discard") && sql_take(&lexer, "all sequences");
+}
+
+static bool advances(const struct request *request)
+{
+	return request->reach & (CATALOG_NEXTVAL | CATALOG_UNSEEN);
+}
+
+static void note_reads(struct pool *pool, enum reads reads)
+{
+	if (pool->sequences < reads)
+		pool->sequences = reads;
+}
+
+bool sequences_request(struct client *client, struct request *request)
+{
+	uint8_t type = request->message.type;
+
+	/* An unnamed Parse may be rewritten together with its Bind, which is then not shown here. */
+	if ((type != 'Q' && type != 'B' && (type != 'P' || *request->name)) || !request->shape ||
+	    !is_followed(client) || !make_state(client))
+		return true;
+
+	struct server_sequences *state = client->server->sequences;
+	bool spelt = request->shape->effects & SQL_EFFECT_CURRVAL, reads = spelt || request->reach & SQL_EFFECT_CURRVAL;
+	bool alone =
+		!state->advanced && !state->rescued && !(advances(request) && request->shape->class.statements > 1);
+
+	if (request->shape->class.kind == SQL_KIND_DISCARD && discards_sequences(request)) {
+		buf_free(&client->sequences->values);
+		client->sequences->advances++;
+	}
+	if (reads || catalog_reads_sequences(client->database))
+		note_reads(client->shard->pool, spelt && alone ? READS_LATER : READS_IN_TRANSACTION);
+	if (reads && saves_drawn_values(client))
+		return false;
+
+	bool may_read = request->reach & CATALOG_DYNAMIC || (advances(request) && client->shard->pool->sequences);
+	if (reads || (may_read && !state->advanced))
+		discard_foreign(client);
+	if (advances(request))
+		note_advance(client, request);
+	if (spelt && type != 'P')
+		read_values(client, request);
+	return true;
+}
+
+void sequences_review(struct client *client, const struct request *request)
+{
+	if (advances(request) && is_followed(client) && make_state(client))
+		note_advance(client, request);
 }
 
 /* Both functions fail where there is no value, which only PL/pgSQL can take without an error in the server's log. */
@@ -316,7 +346,7 @@ bool sequences_settle(struct client *client)
 
 void sequences_end_transaction(struct server *server)
 {
-	server->sequences->advanced = server->sequences->advanced_any = false;
+	server->sequences->advanced = server->sequences->advanced_any = server->sequences->rescued = false;
 	if (server->sequences->names.data)
 		buf_free(&server->sequences->names);
 }

@@ -5,12 +5,12 @@ from support import messages as m
 from support.statements import send
 
 INSERT = "insert into t default values returning id"
+LATEST = "create function latest() returns int8 language sql as 'select lastval()'"
 
 
 @pytest.fixture
 def pooler(db, make_pooler):
-    db.sql("""create table t (id serial); create table u (id int generated always as identity (start 100), parent int);
-        create function latest() returns int8 language sql as 'select lastval()'""")
+    db.sql("create table t (id serial); create table u (id int generated always as identity (start 100), parent int)")
     return make_pooler(default_pool_size=1)
 
 
@@ -61,9 +61,11 @@ def test_old_and_new_values_meet_in_one_statement(clients):
     assert client.query("select lastval(), currval('t_id_seq'), currval('u_id_seq')").rows == [("4", "4", "100")]
 
 
-@pytest.mark.parametrize("question", ["select lastval()", "select currval('t_id_seq')", "select latest()",
-                                      "insert into t values (50); select lastval()"])
-def test_a_client_without_a_value_gets_none(clients, question):
+@pytest.mark.parametrize("question", [
+    "select lastval()", "select currval('t_id_seq')", "select latest()", "insert into t values (50); select lastval()",
+    "do $$ begin perform lastval(); end $$", "do $$ begin execute reverse(')(lavtsal tceles'); end $$"])
+def test_a_client_without_a_value_gets_none(db, clients, question):
+    db.sql(LATEST)
     clients[0].run(INSERT)
     assert clients[1].query(question).sqlstates == ["55000"]
 
@@ -73,6 +75,30 @@ def test_a_write_that_draws_no_value_does_not_show_a_strangers(pooler, wire):
     client = wire(pooler)
     client.run("begin", "insert into t values (50)")
     assert client.query("select lastval()").sqlstates == ["55000"]
+
+
+@pytest.mark.parametrize("form", [str, m.extended], ids=["simple", "extended"])
+def test_the_first_call_in_a_transaction_tells_its_values_from_a_strangers(pooler, wire, form):
+    wire(pooler).run(INSERT)
+    client = wire(pooler)
+    client.run("begin", "insert into u default values", "savepoint s")
+    assert send(client, form("select currval('t_id_seq')")).sqlstates == ["55000"]
+    client.run("rollback to s")
+    assert send(client, form("select lastval(), currval('u_id_seq')")).rows == [("100", "100")]
+    assert send(client, form("insert into t values (currval('u_id_seq')) returning id")).rows == [("100",)]
+
+
+def test_the_first_call_in_a_pipeline_has_its_own_value(pooler, wire):
+    wire(pooler).run(INSERT)
+    assert wire(pooler).synced(m.extended(INSERT) + m.extended("select lastval()")).rows == [("2",), ("2",)]
+
+
+def test_a_function_has_the_value_of_its_transaction_from_the_start(db, pooler, wire):
+    db.sql(LATEST)
+    wire(pooler).run(INSERT)
+    client = wire(pooler)
+    client.run("begin", INSERT)
+    assert client.value("select latest()") == "2"
 
 
 def test_discard_forgets_the_values(clients):

@@ -146,10 +146,12 @@ def test_held_state_reaches_no_other_client_in_any_mode(db, make_pooler, wire, m
 @pytest.mark.parametrize("statement, reason", [
     ("create collation pg_temp.c from \"C\"", "temp objects"), ("create table {db}.pg_temp.x ()", "temp objects"),
     ("select (42::bigint).pg_advisory_lock", "advisory lock"), ("select setseed(0.5)", "seed"),
-    ("select public.opaque()", "unknown state"), ("select set_config(('app.t'),('7'),('TRUE'))", None),
+    ("select seeded()", "seed"), ("select public.opaque()", "unknown state"),
+    ("select set_config(('app.t'),('7'),('TRUE'))", None),
     ("do $$ declare reset bool; begin reset := true; end $$", None), ("insert into routed values ('load')", None)])
 def test_what_pins(db, make_pooler, wire, statement, reason):
     db.sql("""create function opaque() returns int language sql as 'select 1'; create table routed (word text);
+        create function seeded() returns int language sql set seed = 0.5 as 'select 1';
         create function route() returns trigger language plpgsql
         as $$ begin execute 'select ' || length(new.word); return new; end $$;
         create trigger g before insert on routed for each row execute function route()""")

@@ -32,6 +32,7 @@ void effect_emit(struct walk *walk, struct sql_effect effect)
 {
 	walk->flags |= sql_effect_flags(&effect);
 	effect.guessed = walk->guessing;
+	effect.nested = walk->nesting;
 	effect.certain &= !walk->nesting;
 	effect.statement = walk->statement;
 	effect.start = walk->start;
