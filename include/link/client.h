@@ -53,6 +53,7 @@ enum client_wait {
 	WAIT_CATALOG = 1 << 6,   /* its server is being asked about the catalog */
 	WAIT_RULE = 1 << 7,      /* as many statements are running as a rule allows */
 	WAIT_ANALYSIS = 1 << 8,  /* a rule needs its statement's fingerprint */
+	WAIT_CANCEL = 1 << 9,    /* a cancel that is on its way to its server must not strike this request */
 };
 
 enum __attribute__((packed)) replication { REPLICATION_NONE, REPLICATION_LOGICAL, REPLICATION_PHYSICAL };

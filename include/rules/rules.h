@@ -2,7 +2,7 @@
  *
  * A statement is judged at its Query or its Bind, or already at its Parse if it is about to be bound. One that is
  * limited in number or in time waits until its client's earlier requests have been answered, so the next statement to
- * end is that one. */
+ * end is that one. Those behind one with a timeout wait for its end. */
 #pragma once
 
 #include "link/client.h"

@@ -165,7 +165,7 @@ HOT void client_unlink(struct client *client)
 		server_resume_reading(server);
 	}
 	move(client, LINK_NONE, NULL);
-	client->waits &= (uint16_t)~WAIT_REPLIES;
+	client->waits &= (uint16_t) ~(WAIT_REPLIES | WAIT_CANCEL);
 	client->request_time = worker_now();
 	if (client->state == CLIENT_CLOSED)
 		return;

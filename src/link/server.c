@@ -117,6 +117,8 @@ void server_cancel_done(struct server *server)
 {
 	server->cancels--;
 	server_drop(server);
+	if (!server->cancels && server->client && server->client->waits & WAIT_CANCEL)
+		client_resume(server->client, WAIT_CANCEL);
 	if (!server->cancels && server->state == SERVER_BEING_CANCELED)
 		server_release(server);
 }

@@ -137,6 +137,10 @@ static bool forward(struct client *client, struct request *request)
 		(message->type == 'Q' || message->type == 'E') && shape_drops_statements(request->shape);
 	enum verdict verdict = REQUEST_FORWARD;
 
+	if (client->server->cancels && (has_text || message->type == 'B')) {
+		client_wait(client, WAIT_CANCEL);
+		return false;
+	}
 	if (request->text && !catalog_consult(client, request))
 		return false;
 	has_effects |= request->reach & CATALOG_TOUCHES_SESSION || message->type == 'F';

@@ -3,6 +3,7 @@
 #include "pool/worker.h"
 #include "query/analyser.h"
 #include "session/session.h"
+#include "sql/split.h"
 #include "stats/tags.h"
 
 static bool visit_one(struct shape *shape, void (*visit)(void *context, uint64_t fingerprint), void *context)
@@ -24,17 +25,52 @@ static bool visit_statement(const struct client *client, struct shape *shape,
 	                 context);
 }
 
+/* What a PREPARE prepares, or else the statement itself. */
+static struct sql_outline prepared_part(struct sql_outline statement)
+{
+	struct sql_outline rest = statement;
+
+	if (!sql_token_is(sql_outline_next(&rest), "prepare") || !sql_outline_skip_to(&rest, "as"))
+		return statement;
+	sql_outline_statement(&rest, &statement);
+	return statement;
+}
+
 bool each_fingerprint(const struct client *client, struct shape *shape,
                       void (*visit)(void *context, uint64_t fingerprint), void *context)
 {
 	if (shape->class.statements <= 1)
 		return visit_statement(client, shape, visit, context);
 
-	struct sql_outline rest = shape_outline(shape_hold(shape));
-	bool known = true;
+	struct sql_outline rest = shape_outline(shape_hold(shape)), ahead = rest;
+	bool known = true, executes = sql_outline_skip_to(&ahead, "execute");
 	for (struct sql_outline part; sql_outline_statement(&rest, &part);)
-		known &= visit_statement(client, shape_of_part(shape, part), visit, context);
+		known &= visit_statement(client, shape_of_part(shape, executes ? prepared_part(part) : part), visit,
+		                         context);
 	shape_drop(shape);
+	return known;
+}
+
+/* The same from the text, for statements that are too many for one shape. */
+static bool each_fingerprint_in_text(const struct client *client, const struct request *request,
+                                     void (*visit)(void *context, uint64_t fingerprint), void *context)
+{
+	struct shape *whole = shape_hold(request->shape);
+	struct sql_lexer lexer = sql_lexer_start(request->text, request->text_len, whole->dialect);
+	struct sql_split split = {0};
+	bool known = true;
+
+	for (struct sql_token token; (token = sql_next(&lexer)).kind != SQL_END;) {
+		struct request part = {.text = token.text};
+
+		while (token.kind != SQL_END && !sql_split_ends(&split, token))
+			token = sql_next(&lexer);
+		part.text_len = (size_t)(lexer.pos - part.text);
+		request_scan(&part, whole->dialect);
+		known &= visit_statement(client, shape_of_request(whole->root, &part, whole->dialect, NULL), visit,
+		                         context);
+	}
+	shape_drop(whole);
 	return known;
 }
 
@@ -132,5 +168,9 @@ bool match_request(const struct rulebook *book, const struct client *client, con
 		for (size_t i = book->with_either; matches_client && i < book->count; i++)
 			try_rule(&matching, &book->rules[i]);
 	}
-	return !book->with_fingerprint || each_fingerprint(client, shape, try_fingerprint, &matching);
+	if (!book->with_fingerprint)
+		return true;
+	if (shape->truncated && shape->class.statements > 1)
+		return each_fingerprint_in_text(client, request, try_fingerprint, &matching);
+	return each_fingerprint(client, shape, try_fingerprint, &matching);
 }

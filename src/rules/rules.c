@@ -333,6 +333,9 @@ enum verdict rules_decide(struct client *client, const struct request *request)
 		give_back(&own->pending);
 	if (client->front.started || (!client->front.judged && !is_about_to_run(own, request)))
 		return REQUEST_FORWARD;
+	/* The cancel for a timeout could strike a statement that was sent behind the one that it is meant for. */
+	if (own->timing && client_is_attached(client) && client_await_replies(client))
+		return REQUEST_WAIT;
 	take_latest_book();
 	if (!book)
 		give_back(&own->pending);

@@ -18,6 +18,8 @@ SPELLINGS = {
     "behind another": m.extended("insert into u values (1)") + m.extended("insert into t values ($1)", [4]) + m.sync(),
     "parsed earlier": m.run_prepared("s", [5]) + m.sync(),
     "prepared earlier": m.query("execute q(6)"),
+    "prepared in the same query": m.query("prepare new as insert into t values (7); execute new"),
+    "behind very many": m.query("insert into u values (1);" * 4000 + "insert into t values (8)"),
 }
 
 
@@ -76,6 +78,7 @@ def test_what_a_rule_matches(make_pooler, wire, match, caught):
 
 def test_max_active_is_exact_and_its_queue_holds_no_server(db, pooler, wire):
     pooler.console(f"SET RULE r = 'fingerprint={fingerprint(pooler, GATED, 'advisory')} max_active=2'")
+    pooler.console("SET defer_begin = 60")
     clients = [wire(pooler) for _ in range(9)]
     with db.gate():
         for n, client in enumerate(clients):
@@ -159,6 +162,19 @@ def test_a_timeout_cancels_the_statement(db, pooler, wire, request_):
     assert (replies.sqlstates, replies.status, 'rule "r"' in replies.errors[0]["M"]) == (["57014"], "E", True)
     client.run("rollback", "select pg_sleep(0.3)")
     assert counts(pooler) == (1, 0, 0, 1)
+
+
+@pytest.mark.parametrize("form", [m.query, lambda sql: m.extended(sql) + m.sync()], ids=["simple", "extended"])
+@pytest.mark.parametrize("opening", ["select", HOLD])
+def test_a_timeout_spares_the_statement_behind_its_own(make_pooler, wire, form, opening):
+    """The first statement ends at about the time of its cancel."""
+    client = wire(make_pooler(rules={"r": "tag=job:x timeout=0.01"}))
+    for step in range(20):
+        client.run(opening)
+        client.send(form(f"select pg_sleep({0.008 + step / 5000}) /*job='x'*/"), form("select pg_sleep(0.01)"))
+        first, second = client.read_until(), client.read_until()
+        assert second.sqlstates == (["25P02"] if first.status == "E" else [])
+        client.query("rollback")
 
 
 def test_a_warning_only_counts(pooler, wire):
