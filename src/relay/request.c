@@ -120,7 +120,8 @@ static HOT bool check_out(struct client *client)
 	return client->server || (client->link != LINK_QUEUED && client_acquire(client));
 }
 
-/* For a request that a feature has begun on. On another server it would begin again, perhaps without end. */
+/* For a request that a feature has begun on. On another server, or after the questions that end a transaction, it would
+ * begin again, perhaps without end. */
 static bool keep_server(struct client *client)
 {
 	client_note_under_way(client);
@@ -148,10 +149,11 @@ static bool forward(struct client *client, struct request *request)
 		return false;
 	if (client->rules && !rules_start(client))
 		return false;
-	if (!attach(client, request) || (client->server->ahead_until && client_awaits_ahead(client)))
+	if (!attach(client, request))
 		return false;
-	if (sequences_concern(request) && !sequences_request(client, request))
-		return false;
+	if ((client->server->ahead_until && client_awaits_ahead(client)) ||
+	    (sequences_concern(request) && !sequences_request(client, request)))
+		return keep_server(client);
 	if (request->name || has_effects)
 		session_describe(client, request);
 	if (rewrites_first(client, request, has_effects)) {

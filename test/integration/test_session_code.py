@@ -125,6 +125,18 @@ def test_dynamic_sql_keeps_a_role(db, make_pooler, wire):
     assert (bystander.value("select current_user"), author.value("select current_user")) == ("postgres", "app")
 
 
+def test_a_run_of_dynamic_statements_on_servers_that_need_a_restore(make_pooler, wire):
+    """Each arrives while the server is still being asked about the one before."""
+    pooler = make_pooler(default_pool_size=2, server_round_robin=1)
+    client, other = wire(pooler), wire(pooler)
+    other.run(HOLD)
+    client.run("set enable_seqscan = off")
+    other.run("commit")
+    for _ in range(12):
+        assert "off" in client.value(
+            "select query_to_xml($$select current_setting('enable_seqscan')$$, true, true, '')")
+
+
 def test_a_function_call_message_is_followed(make_pair):
     pair = make_pair()
     arguments = b"".join(struct.pack("!I", len(value)) + value for value in (b"app.tenant", b"a", b"f"))
