@@ -39,6 +39,11 @@ static inline bool owed_is(const struct owed *owed, enum errand_kind kind)
 	return owed->errand && owed->errand->kind == kind;
 }
 
+static inline bool owed_succeeded(const struct owed *owed)
+{
+	return !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
+}
+
 /* How many requests the server owes an answer to, not counting a probe behind them. */
 static inline uint32_t server_owed_count(const struct server *server)
 {

@@ -41,11 +41,6 @@ struct server_prepared {
 	const struct params *code_settings; /* held: those under which that code ran */
 };
 
-static inline bool owed_succeeded(const struct owed *owed)
-{
-	return !(owed->flags & (OWED_FAILED | OWED_SKIPPED));
-}
-
 /* These two do nothing to an entry that could not be made. */
 static inline void owed_hold_name(struct owed *owed, struct statement_name *name)
 {

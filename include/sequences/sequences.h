@@ -17,9 +17,8 @@ static inline bool sequences_concern(const struct request *request)
 	        (request->shape->effects & SQL_EFFECT_CURRVAL || request->shape->class.kind == SQL_KIND_DISCARD));
 }
 
-/* For such a request, before it is sent. It may set request->substitute, which lasts until the thread's next call.
- * False if the request must wait. */
-bool sequences_request(struct client *client, struct request *request);
+/* For such a request, before it is sent. It may set request->substitute, which lasts until the thread's next call. */
+enum verdict sequences_request(struct client *client, struct request *request);
 /* For one that has run, and turns out to be such a request. */
 void sequences_review(struct client *client, const struct request *request);
 /* For a client whose server has `sequences`, is idle and is outside a transaction. True if a question was sent. */

@@ -54,6 +54,9 @@ void session_borrow(struct server *server, const struct params *params);
 bool session_is_watching(const struct client *client);
 /* Reads a request that is about to be sent, for what it may do to the session. */
 enum verdict session_request(struct client *client, struct request *request);
+/* For such a request while its server owes replies: has it wait if they bear on how it is read. Call this before
+ * anything is sent on the request's behalf, or it would wait for that too, and again at each attempt. */
+enum verdict session_hold_back(struct client *client, const struct request *request);
 /* For a request that has run, and whose reach has turned out to be more than was known; see catalog_settle. */
 void session_review(struct client *client, const struct request *request);
 /* While watching: a Query or a Sync has been sent. If that ends the transaction, a probe may go right behind it. */

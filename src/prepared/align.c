@@ -196,10 +196,12 @@ static void align_all(struct alignment *alignment)
 	struct server *server = alignment->server;
 	struct statement_names *names = &alignment->client->names;
 	bool watches = alignment->runs_code && follows_prepare(alignment->client);
+	/* A list would show the witness, and needs none: every statement is there under its own name. */
+	bool needs_witness = watches && !alignment->lists;
 
 	for (struct alias *alias = server->prepared->aliases, *next; alias; alias = next) {
 		next = alias->hh.next;
-		if (alias->user == WITNESS_USER ? !watches
+		if (alias->user == WITNESS_USER ? !needs_witness
 		                                : !alignment->needs_all || !followed(names_find(names, alias->name)))
 			align_name(alignment, alias->name, false);
 	}
@@ -213,7 +215,7 @@ static void align_all(struct alignment *alignment)
 	if (!watches)
 		return;
 
-	struct alias *witness = alias_get(server, WITNESS_NAME);
+	struct alias *witness = needs_witness ? alias_get(server, WITNESS_NAME) : NULL;
 	if (witness && witness->user != WITNESS_USER)
 		alias_occupy(server, witness, WITNESS_USER, 0);
 	if (alignment->request.message.type != 'P' && !alignment->waits)

@@ -151,9 +151,14 @@ static bool forward(struct client *client, struct request *request)
 		return false;
 	if (!attach(client, request))
 		return false;
-	if ((client->server->ahead_until && client_awaits_ahead(client)) ||
-	    (sequences_concern(request) && !sequences_request(client, request)))
+	if (client->server->ahead_until && client_awaits_ahead(client))
 		return keep_server(client);
+	if (client->server->exchange.count && (has_effects || session_is_watching(client)))
+		verdict = session_hold_back(client, request);
+	if (verdict == REQUEST_FORWARD && sequences_concern(request))
+		verdict = sequences_request(client, request);
+	if (verdict != REQUEST_FORWARD)
+		return verdict == REQUEST_TAKEN || keep_server(client);
 	if (request->name || has_effects)
 		session_describe(client, request);
 	if (rewrites_first(client, request, has_effects)) {

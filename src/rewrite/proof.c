@@ -21,9 +21,10 @@ static void proof_free(struct proof *proof)
 	free(proof);
 }
 
-/* The proof may be finished, and freed, inside the last call. */
+/* The proof may be finished, and freed, as its Sync is sent. */
 static void send_round_trip(struct proof *proof, struct server *server)
 {
+	static struct errand tidying = {.kind = ERRAND_PROOF};
 	/* Parsing takes locks on tables, and the client's next query would wait behind a proof that waits for one. */
 	static const char settings[] = "SELECT pg_catalog.set_config('lock_timeout', '50ms', true), "
 				       "pg_catalog.set_config('plan_cache_mode', 'force_generic_plan', true), "
@@ -35,9 +36,11 @@ static void send_round_trip(struct proof *proof, struct server *server)
 		rehearsal_send(proof, server);
 	else
 		examination_send(proof, server);
-	send_close(server, 'S', PROOF_SUBJECT, &proof->errand);
-	send_close(server, 'S', PROOF_QUESTION, &proof->errand);
 	send_sync(server, &proof->errand);
+	/* Before that Sync, an error would have these skipped. */
+	send_close(server, 'S', PROOF_SUBJECT, &tidying);
+	send_close(server, 'S', PROOF_QUESTION, &tidying);
+	send_sync(server, &tidying);
 }
 
 static void on_reply(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)

@@ -8,6 +8,8 @@
 
 #include <inttypes.h>
 
+#define SQLSTATE_NO_VALUE "55000"
+
 /* What a pool's clients have been seen to read, in pool->sequences. */
 enum reads { READS_NOTHING, READS_IN_TRANSACTION, READS_LATER };
 
@@ -74,23 +76,52 @@ static bool is_current(const struct client *client)
 	return state->client == client->id && state->advances == client->sequences->advances;
 }
 
-/* Rule 1. In a failed transaction, the statement would fail and leave the values. */
-static void discard_foreign(struct client *client)
+static void on_discarded(struct errand *errand, struct server *server, const struct owed *owed)
 {
-	static struct errand discarding = {.kind = ERRAND_RESTORE};
+	(void)errand;
+	if (owed_succeeded(owed) || !server->sequences)
+		return;
+	server->sequences->client = server->sequences->client ? server->sequences->client : UINT64_MAX;
+	server->sequences->mixed = true;
+}
+
+/* Whether a request that is still to be answered could fail the transaction, or have the messages behind it skipped. */
+static bool may_yet_fail(const struct exchange *x)
+{
+	for (uint32_t i = 0; i < x->count; i++) {
+		const struct owed *owed = exchange_at(x, i);
+
+		if (!owed_is(owed, ERRAND_RESTORE) && !owed_is(owed, ERRAND_PROBE) && !owed_is(owed, ERRAND_PROOF))
+			return true;
+	}
+	return false;
+}
+
+/* Rule 1. The statement would fail in a failed transaction, and leave the values to a query that ends that. */
+static enum verdict discard_foreign(struct client *client, const struct request *request, bool reads)
+{
+	static struct errand discarding = {.finished = on_discarded, .kind = ERRAND_RESTORE};
 	struct server *server = client->server;
 	struct server_sequences *state = server->sequences;
 
 	if (!state->client || (is_current(client) && !state->mixed))
-		return;
-	if (server->exchange.unsynced)
-		send_hidden(server, DISCARD_SQL, sizeof DISCARD_SQL - 1, NULL);
-	else
-		send_query(server, DISCARD_SQL, &discarding);
+		return REQUEST_FORWARD;
+	if (may_yet_fail(&server->exchange) && client_await_replies(client))
+		return REQUEST_WAIT;
+	if (server->exchange.status == 'E' && reads && request->shape->class.statements > 1) {
+		request_refuse(client, request, SQLSTATE_NO_VALUE,
+		               "currval and lastval cannot be used in the query that ends a failed transaction");
+		return REQUEST_TAKEN;
+	}
 	if (server->exchange.status != 'E') {
 		state->client = 0;
 		state->mixed = state->unsaved = false;
 	}
+	if (server->exchange.unsynced)
+		send_hidden(server, DISCARD_SQL, sizeof DISCARD_SQL - 1, NULL);
+	else
+		send_query(server, DISCARD_SQL, &discarding);
+	return REQUEST_FORWARD;
 }
 
 static bool may_have_advanced(const struct server_sequences *state, const char *name)
@@ -259,14 +290,14 @@ static void note_reads(struct pool *pool, enum reads reads)
 		pool->sequences = reads;
 }
 
-bool sequences_request(struct client *client, struct request *request)
+enum verdict sequences_request(struct client *client, struct request *request)
 {
 	uint8_t type = request->message.type;
 
 	/* An unnamed Parse may be rewritten together with its Bind, which is then not shown here. */
 	if ((type != 'Q' && type != 'B' && (type != 'P' || *request->name)) || !request->shape ||
 	    !is_followed(client) || !make_state(client))
-		return true;
+		return REQUEST_FORWARD;
 
 	struct server_sequences *state = client->server->sequences;
 	bool spelt = request->shape->effects & SQL_EFFECT_CURRVAL, reads = spelt || request->reach & SQL_EFFECT_CURRVAL;
@@ -280,16 +311,18 @@ bool sequences_request(struct client *client, struct request *request)
 	if (reads || catalog_reads_sequences(client->database))
 		note_reads(client->shard->pool, spelt && alone ? READS_LATER : READS_IN_TRANSACTION);
 	if (reads && saves_drawn_values(client))
-		return false;
+		return REQUEST_WAIT;
 
 	bool may_read = request->reach & CATALOG_DYNAMIC || (advances(request) && client->shard->pool->sequences);
-	if (reads || (may_read && !state->advanced))
-		discard_foreign(client);
+	enum verdict verdict =
+		reads || (may_read && !state->advanced) ? discard_foreign(client, request, reads) : REQUEST_FORWARD;
+	if (verdict != REQUEST_FORWARD)
+		return verdict;
 	if (advances(request))
 		note_advance(client, request);
 	if (spelt && type != 'P')
 		read_values(client, request);
-	return true;
+	return REQUEST_FORWARD;
 }
 
 void sequences_review(struct client *client, const struct request *request)

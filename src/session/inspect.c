@@ -161,15 +161,6 @@ static bool must_wait(const struct client *client, uint8_t type, uint16_t effect
 	return effects ? client->server->session->splices : client->server->session->discarding;
 }
 
-/* While the server waits for COPY data, the request can neither wait nor pass. PostgreSQL does not allow it either. */
-static enum verdict hold_back(struct client *client, uint8_t type)
-{
-	if (client_await_replies(client))
-		return REQUEST_WAIT;
-	client_fatal(client, NULL, "unexpected message type 0x%02X during COPY from stdin", type);
-	return REQUEST_TAKEN;
-}
-
 static uint16_t effects_of(const struct client *client, const struct request *request)
 {
 	uint16_t effects = request->text ? shape_effects(request->shape) : 0;
@@ -231,14 +222,26 @@ void session_review(struct client *client, const struct request *request)
 	notes_commit(&notes);
 }
 
+enum verdict session_hold_back(struct client *client, const struct request *request)
+{
+	uint8_t type = request->message.type;
+
+	if (!must_wait(client, type, effects_of(client, request)))
+		return REQUEST_FORWARD;
+	if (client_await_replies(client))
+		return REQUEST_WAIT;
+	/* While the server waits for COPY data, the request can neither wait nor pass. PostgreSQL does not allow it
+	 * either. */
+	client_fatal(client, NULL, "unexpected message type 0x%02X during COPY from stdin", type);
+	return REQUEST_TAKEN;
+}
+
 enum verdict session_request(struct client *client, struct request *request)
 {
 	struct session_work *work = client->server->session->work;
 	uint8_t type = request->message.type;
 	uint16_t effects = effects_of(client, request);
 
-	if (client->server->exchange.count && must_wait(client, type, effects))
-		return hold_back(client, type);
 	/* A rollback changes the dialect back, so where the work ends with the transaction, the barrier lasts as long.
 	 */
 	if (work && (type == 'Q' || type == 'P') && !shares_server(client))

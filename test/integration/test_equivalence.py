@@ -1,7 +1,6 @@
 """Random conversations get the same replies through the pooler as from the server itself.
 
 EQUIVALENCE_SEEDS=500 runs more of them, and 7,8 only the seventh. A failure prints its seed and the conversation.
-doc/guarantees.md names the later seeds that are known to differ.
 """
 import os
 import random

@@ -101,6 +101,16 @@ def test_a_function_has_the_value_of_its_transaction_from_the_start(db, pooler, 
     assert client.value("select latest()") == "2"
 
 
+@pytest.mark.parametrize("requests", [
+    [m.query("begin; select 1/0"), m.query("select lastval()"), m.query("rollback"), m.query("select lastval()")],
+    [m.extended("select 1/0") + m.extended("select lastval()") + m.sync(), m.query("select lastval()")],
+    [m.query("begin; select 1/0"), m.query("rollback; select lastval()")]], ids=["failed", "skipped", "one query"])
+def test_an_error_in_front_does_not_leave_a_strangers_value(clients, requests):
+    clients[0].run(INSERT)
+    replies = clients[1].exchange(*requests, count=len(requests))
+    assert (replies.rows, replies.sqlstates[-1]) == ([], "55000")
+
+
 def test_discard_forgets_the_values(clients):
     clients[0].run(INSERT, "discard sequences")
     assert clients[0].query("select lastval()").sqlstates == ["55000"]
