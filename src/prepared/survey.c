@@ -84,7 +84,8 @@ static void on_row(struct errand *errand, struct server *server, struct owed *ow
 
 	struct alias *alias = alias_find(server, name);
 	const struct definition *known = names_lookup(&server->client->names, name);
-	bool own = alias && alias->user ? alias_stands_for(alias, known) : !known && !name_is_reserved(name);
+	/* A name that is nobody's is another client's, whose Close was skipped after an error. */
+	bool own = alias ? alias_stands_for(alias, known) : !known && !name_is_reserved(name);
 	if (text.pos && own && !is_connect_query(server, text) && (alias = alias_get(server, name)))
 		adopt(server, alias, text);
 	if (alias)

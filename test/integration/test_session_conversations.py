@@ -93,6 +93,7 @@ def test_random_conversations(db, make_pooler, wire, cleanup, settings, seed):
             answer = pooled.query(question)
             assert answer.rows == direct.query(question).rows or answer.sqlstates == ["55000"]
         if chance.random() < 0.1:
+            print(number, "reconnects")
             for client in pairs[number]:
                 client.close()
             pairs[number] = wire(twin), wire(pooler)

@@ -142,3 +142,11 @@ def test_an_execute_is_counted_under_what_its_name_means_now(make_pooler, wire, 
     client.run("execute q", "execute q")
     calls = counted(pooler, "calls")
     assert (calls["select $1 as old"], calls["select now()"]) == (1, 2)
+
+
+def test_a_statement_is_not_inherited_when_an_error_skips_its_close(make_pooler, wire):
+    pooler = make_pooler(default_pool_size=1)
+    wire(pooler).run("prepare q as select 'secret'")
+    client = wire(pooler)
+    client.synced(m.extended("select 1/0") + m.extended("do $$ begin execute reverse('tceles'); end $$"))
+    assert client.query("execute q").sqlstates == ["26000"]
