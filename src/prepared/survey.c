@@ -12,15 +12,20 @@ static const char LIST_SQL[] = "SELECT name, CASE WHEN from_sql THEN statement E
 struct search {
 	const char *name;
 	struct sql_effect found;
+	bool taken; /* so that another PREPARE of the name would fail */
 };
 
 static void find_prepare(void *context, const struct sql_effect *effect)
 {
 	struct search *search = context;
+	bool named = effect->name && strcmp(effect->name, search->name) == 0;
 
-	if (effect->action == SQL_PREPARE && strcmp(effect->name, search->name) == 0) {
+	if (effect->action == SQL_DEALLOCATE_ALL || (effect->action == SQL_DEALLOCATE && named))
+		search->taken = false;
+	if (effect->action == SQL_PREPARE && named && !search->taken) {
 		search->found = *effect;
 		search->found.name = search->name;
+		search->taken = true;
 	}
 }
 

@@ -150,3 +150,7 @@ def test_a_statement_is_not_inherited_when_an_error_skips_its_close(make_pooler,
     client = wire(pooler)
     client.synced(m.extended("select 1/0") + m.extended("do $$ begin execute reverse('tceles'); end $$"))
     assert client.query("execute q").sqlstates == ["26000"]
+
+
+def test_a_second_prepare_in_one_query_changes_nothing(both):
+    assert both("prepare q as select 3; prepare q as select 5", "select run('select')", "execute q").rows[-1] == ("3",)
