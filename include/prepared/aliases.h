@@ -37,7 +37,8 @@ struct alias {
 
 	/* For prepared_align. */
 	uint32_t look;    /* the last that dealt with it */
-	uint8_t attempts; /* to make a copy, for the request of that look */
+	uint64_t wanted;  /* the id of the definition that it needed */
+	uint8_t attempts; /* to make a copy of that, for the request of that look */
 	struct buf error; /* an ErrorResponse: why the last attempt failed */
 	char name[];
 };

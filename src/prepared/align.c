@@ -156,8 +156,10 @@ static void align_name(struct alignment *alignment, const char *text, bool runs)
 	}
 	if (!alias)
 		return;
-	if (prepared->look - alias->look > prepared->look - prepared->first_look)
+	if (prepared->look - alias->look > prepared->look - prepared->first_look ||
+	    (definition && definition->id != alias->wanted))
 		alias->attempts = 0;
+	alias->wanted = definition ? definition->id : 0;
 	alias->look = prepared->look;
 	if (definition)
 		provide(alignment, alias, definition, runs);

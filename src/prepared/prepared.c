@@ -237,6 +237,9 @@ static void parse_as_named(struct client *client, const struct request *request,
 		alias_close(server, alias);
 	else if (alias && !alias_stands_for(alias, old))
 		alias_occupy(server, alias, old->id, 0);
+	/* A Close that follows before the answer must find the name. */
+	if (definition->follows && !old && (alias = alias_get(server, name->text)))
+		alias->closing = false;
 
 	struct owed *owed = request_expect(client, request);
 	change_name(owed, name, definition, server->exchange.batch);

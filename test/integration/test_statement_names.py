@@ -154,3 +154,9 @@ def test_a_statement_is_not_inherited_when_an_error_skips_its_close(make_pooler,
 
 def test_a_second_prepare_in_one_query_changes_nothing(both):
     assert both("prepare q as select 3; prepare q as select 5", "select run('select')", "execute q").rows[-1] == ("3",)
+
+
+@pytest.mark.parametrize("sql", ["select 1", "select name from pg_prepared_statements"])
+def test_a_name_is_made_twice_in_one_batch_behind_dynamic_sql(both, sql):
+    anew = m.close_statement("s") + m.extended(sql, name="s")
+    assert not both("begin", "select run('select')", anew + anew, "commit", anew + anew).errors
