@@ -60,7 +60,9 @@ static inline bool prepared_concerns(const struct request *request)
 	                                 (SQL_EFFECT_PREPARED | SQL_EFFECT_LISTS | SQL_EFFECT_BLOCK | CATALOG_DYNAMIC);
 }
 
-/* For such a request: makes the names that it may use mean on the server what they mean to the client. */
+/* Whether code that used names unforeseen could find another client's statement, or miss one of this client's. */
+bool prepared_could_mislead(const struct client *client);
+/* For a request that prepared_concerns: makes its names mean on the server what they mean to the client. */
 enum verdict prepared_align(struct client *client, const struct request *request);
 /* Forwards a Parse, a Bind, or a Describe or a Close. */
 enum verdict prepared_request(struct client *client, struct request *request);
@@ -88,5 +90,7 @@ void prepared_review(struct client *client, const struct request *request);
 /* The client's server owes nothing and has no batch open. Returns true if it has been sent questions about what the
  * client's SQL has prepared. */
 bool prepared_survey(struct client *client);
+/* Whether the pooler knows all of the server's names. */
+bool prepared_is_surveyed(const struct server *server);
 /* The client is leaving a server that goes on: what it sent there to change its unnamed statement has failed. */
 void prepared_abandon_unnamed(struct client *client);

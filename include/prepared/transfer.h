@@ -8,9 +8,6 @@
 struct client;
 struct server;
 
-/* Whether the pooler knows all of the server's names. */
-bool prepared_is_surveyed(const struct server *server);
-
 void prepared_put_client(struct buf *out, const struct client *client);
 /* For a client that has its shard. */
 void prepared_read_client(struct reader *in, struct client *client);

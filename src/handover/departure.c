@@ -5,7 +5,7 @@
 #include "handover/state.h"
 #include "link/link.h"
 #include "pool/workers.h"
-#include "prepared/transfer.h"
+#include "prepared/prepared.h"
 #include "relay/proxy.h"
 #include "relay/request.h"
 #include "rules/rules.h"

@@ -19,6 +19,7 @@ struct alignment {
 	bool runs_code; /* that may make, drop or run statements by names that the text does not give */
 	bool needs_all; /* it shows a sign of that, or lists the statements */
 	bool lists;
+	bool unseen;                 /* the catalog's snapshot may not show all the code that it runs */
 	bool rolled_back;            /* the pooler has ended a failed transaction, and must fail it again */
 	struct buf paths;            /* the statements so far that change where tables are looked for */
 	long names;                  /* how many the client has, at this point of the text */
@@ -192,6 +193,14 @@ static void note_code(void *context, const struct sql_effect *effect)
 	alignment->lists |= lists;
 }
 
+/* Code that cannot be seen gets the statements that were made in SQL: it cannot know the names that a driver chose. */
+static bool is_needed(const struct alignment *alignment, const struct statement_name *name)
+{
+	const struct definition *definition = followed(name);
+
+	return definition && (alignment->needs_all || (alignment->unseen && definition->prepare));
+}
+
 /* Leaves the server with no name of another client's and, where the request needs them, all of this one's. */
 static void align_all(struct alignment *alignment)
 {
@@ -204,11 +213,12 @@ static void align_all(struct alignment *alignment)
 	for (struct alias *alias = server->prepared->aliases, *next; alias; alias = next) {
 		next = alias->hh.next;
 		if (alias->user == WITNESS_USER ? !needs_witness
-		                                : !alignment->needs_all || !followed(names_find(names, alias->name)))
+		                                : !is_needed(alignment, names_find(names, alias->name)))
 			align_name(alignment, alias->name, false);
 	}
-	for (struct statement_name *name = names->table; name && alignment->needs_all; name = name->hh.next)
-		if (followed(name) && !name_is_reserved(name->text))
+	for (struct statement_name *name = names->table; name && (alignment->needs_all || alignment->unseen);
+	     name = name->hh.next)
+		if (is_needed(alignment, name) && !name_is_reserved(name->text))
 			align_name(alignment, name->text, true);
 	if (alignment->lists) {
 		cache_close_all(server);
@@ -263,6 +273,17 @@ static enum verdict conclude(struct alignment *alignment, const struct request *
 	return REQUEST_TAKEN;
 }
 
+bool prepared_could_mislead(const struct client *client)
+{
+	for (const struct statement_name *name = client->names.table; name; name = name->hh.next)
+		if (followed(name) && followed(name)->prepare)
+			return true;
+	for (const struct alias *alias = client->server->prepared->aliases; alias; alias = alias->hh.next)
+		if (alias->user != WITNESS_USER)
+			return true;
+	return false;
+}
+
 enum verdict prepared_align(struct client *client, const struct request *request)
 {
 	struct server *server = client->server;
@@ -292,6 +313,8 @@ enum verdict prepared_align(struct client *client, const struct request *request
 		catalog_visit(client, request, &(struct sql_visitor){.visit = note_code, .context = &alignment});
 	alignment.lists |= (request->reach & SQL_EFFECT_LISTS) && !(request->reach & CATALOG_DYNAMIC);
 	alignment.needs_all |= alignment.lists;
+	alignment.unseen = request->reach & CATALOG_UNVERIFIED;
+	alignment.runs_code |= alignment.unseen;
 	if ((alignment.runs_code || alignment.needs_all) && request->message.type != 'E')
 		align_all(&alignment);
 	buf_free(&alignment.paths);

@@ -237,8 +237,7 @@ static void parse_as_named(struct client *client, const struct request *request,
 		alias_close(server, alias);
 	else if (alias && !alias_stands_for(alias, old))
 		alias_occupy(server, alias, old->id, 0);
-	/* A Close that follows before the answer must find the name. */
-	if (definition->follows && !old && (alias = alias_get(server, name->text)))
+	if (alias && definition->follows)
 		alias->closing = false;
 
 	struct owed *owed = request_expect(client, request);
@@ -285,6 +284,9 @@ static void forward_close(struct client *client, const struct request *request, 
 	bool elsewhere =
 		*request->name && (followed(name) || (name_is_reserved(request->name) && follows_parse(client)));
 
+	/* The name has no alias yet while parse_as_named awaits its answer. */
+	if (!alias && elsewhere && name && name->pending && server->prepared->code_ran && !name_is_reserved(name->text))
+		alias = alias_get(server, name->text);
 	if (alias)
 		alias_close(server, alias);
 	if (!*request->name)

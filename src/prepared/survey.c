@@ -186,6 +186,14 @@ void prepared_review(struct client *client, const struct request *request)
 	params_assign(&prepared->code_settings, request->settings);
 }
 
+bool prepared_is_surveyed(const struct server *server)
+{
+	const struct server_prepared *prepared = server->prepared;
+
+	return !server->client || !follows_prepare(server->client) ||
+	       !(prepared->code_ran || prepared->undescribed || prepared->surveying);
+}
+
 bool prepared_survey(struct client *client)
 {
 	struct server *server = client->server;

@@ -6,14 +6,6 @@
 /* No request has it, so a statement moves to its client's context when it is first used; see copies_provide. */
 enum { NO_CONTEXT = 0 };
 
-bool prepared_is_surveyed(const struct server *server)
-{
-	const struct server_prepared *prepared = server->prepared;
-
-	return !server->client || !follows_prepare(server->client) ||
-	       !(prepared->code_ran || prepared->undescribed || prepared->surveying);
-}
-
 static void put_name(struct buf *out, const struct statement_name *name)
 {
 	const struct definition *definition = name ? name->latest : NULL;

@@ -92,11 +92,13 @@ void server_settle(struct server *server)
 		settle_client(server, server->client);
 }
 
+/* Its code may have left statements on the server, so all questions about what it did must have been answered too. */
 static bool leaves_server_at_rest(const struct client *client)
 {
 	const struct server *server = client->server;
 
 	return server->state == SERVER_ACTIVE && !client->replication && !is_mid_message(client) &&
+	       !catalog_has_doubts(server) && prepared_is_surveyed(server) &&
 	       (exchange_idle(&server->exchange) || (this_worker->rewrites && rewrite_only_proving(server)));
 }
 

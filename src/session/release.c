@@ -70,7 +70,7 @@ static bool hand_back_unsettled(struct server *server)
 	struct server_session *session = server->session;
 	const struct session_work *work = session->work;
 
-	if ((session->pinned | (work ? work->suspected : 0)) & SQL_EFFECTS_HELD || catalog_has_doubts(server))
+	if ((session->pinned | (work ? work->suspected : 0)) & SQL_EFFECTS_HELD)
 		session->dirty = true;
 	if (work && (work->candidates || work->builtin || work->lost))
 		session->tainted = true;

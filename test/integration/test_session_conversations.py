@@ -1,6 +1,6 @@
 """Clients that change their sessions in every way, often without waiting for answers, get what direct ones get.
 
-SESSION_SEEDS=500 runs more conversations, and 7,8 only the seventh. A failure prints what was sent.
+CONVERSATION_SEEDS=500 runs more conversations, and 7,8 only the seventh. A failure prints what was sent.
 """
 import os
 import random
@@ -9,7 +9,7 @@ import pytest
 
 from support import messages as m
 
-SEEDS = range(*map(int, os.environ.get("SESSION_SEEDS", "6").split(",")))
+SEEDS = range(*map(int, os.environ.get("CONVERSATION_SEEDS", "6").split(",")))
 CONFIGURATIONS = {
     "defaults": {},
     "features-on": {"workers": 2, "auto_prepare": "always", "auto_prepare_threshold": 0, "pipeline_depth": 4,
@@ -22,8 +22,8 @@ create function run(q text) returns int language plpgsql as $$ begin execute q; 
 create function mark() returns trigger language plpgsql as $$ begin perform put(new.n::text); return new; end $$;
 create trigger g before insert on logged for each row execute function mark();
 create function changing() returns int language sql as 'select 0'"""
-LOOK = """select nullif(current_setting('app.t', true), ''), current_setting('work_mem'), current_setting('search_path'),
-    current_setting('timezone'), current_setting('role'),
+LOOK = """select nullif(current_setting('app.t', true), ''), current_setting('work_mem'),
+    current_setting('search_path'), current_setting('timezone'), current_setting('role'),
     to_regclass('pg_temp.scratch') is not null, array(select pg_listening_channels() order by 1),
     array(select objid from pg_locks where locktype = 'advisory' and pid = pg_backend_pid() order by 1),
     array(select name from pg_cursors where is_holdable)"""

@@ -1,4 +1,6 @@
 """A client has one set of statement names, whatever makes, lists or drops them, and no other client sees it."""
+import time
+
 import pytest
 
 from support import messages as m
@@ -160,3 +162,26 @@ def test_a_second_prepare_in_one_query_changes_nothing(both):
 def test_a_name_is_made_twice_in_one_batch_behind_dynamic_sql(both, sql):
     anew = m.close_statement("s") + m.extended(sql, name="s")
     assert not both("begin", "select run('select')", anew + anew, "commit", anew + anew).errors
+
+
+def test_a_statement_is_not_inherited_from_a_client_that_leaves_while_the_catalog_is_read(db, pooler, wire):
+    """The authors leave at many moments of the time that a reading takes."""
+    db.sql(";".join(f"create function f{n}() returns int language sql as 'select {n}'" for n in range(2000)))
+    heir = wire(pooler)
+    heir.run("select f0()")
+    began = time.monotonic()
+    heir.run("create table t ()", "select f0()")
+    reading = time.monotonic() - began
+    for number in range(10, 25):
+        with wire(pooler) as author:
+            author.run(f"create table t{number} (); select run('prepare q as select ''secret''')")
+            time.sleep(reading * number / 24)
+        assert heir.query("execute q").sqlstates == ["26000"]
+
+
+def test_code_that_is_too_new_for_the_snapshot_sees_only_its_clients_statements(db, both):
+    both("prepare r as select 1")
+    for number, code in enumerate(["execute q", "prepare r as select 2", "execute r"]):
+        db.sql(f"create function new{number}() returns void language plpgsql as $$ begin execute '{code}'; end $$")
+        replies = both("begin", "select 1", f"select new{number}()", "commit")
+        assert replies.sqlstates == [["26000"], ["42P05"], []][number]
