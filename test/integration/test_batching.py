@@ -12,10 +12,11 @@ from support.queries import counted, queries
 from support.system import wait_until
 
 # Only reads that the catalog shows to have no side effect are batched, so these functions are declared to have none.
+# The spare parameter keeps them from being recognised as second names of built-in ones.
 DISGUISES = """
-create function bump(regclass) returns int8 stable language internal as 'nextval_oid';
-create function pass_gate(int8) returns void stable language internal as 'pg_advisory_xact_lock_shared_int8';
-create function nap(float) returns void stable language internal as 'pg_sleep'"""
+create function bump(regclass, int = 0) returns int8 stable language internal as 'nextval_oid';
+create function pass_gate(int8, int = 0) returns void stable language internal as 'pg_advisory_xact_lock_shared_int8';
+create function nap(float, int = 0) returns void stable language internal as 'pg_sleep'"""
 # Row 0 waits at the gate, row 100 is slow, and every reading is counted in `runs`.
 SCHEMA = f"""
 create sequence runs;
