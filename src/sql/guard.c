@@ -61,6 +61,9 @@ static const char what_is_named[] =
 	"WHERE oid = ANY (ARRAY(SELECT id FROM reached WHERE catalog = '@pg_class'::@regclass::@oid))), "
 	"column_type(oid) AS (SELECT atttypid FROM @pg_attribute "
 	"WHERE attrelid = ANY (ARRAY(SELECT oid FROM tables))), "
+	/* Otherwise the planner would have every rule and default of the database searched for a pattern. */
+	"own_rule AS MATERIALIZED (SELECT * FROM @pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT oid FROM tables))), "
+	"own_default AS MATERIALIZED (SELECT * FROM @pg_attrdef WHERE adrelid = ANY (ARRAY(SELECT oid FROM tables))), "
 	"functions AS (SELECT * FROM @pg_proc "
 	"WHERE oid = ANY (ARRAY(SELECT id FROM reached WHERE catalog = '@pg_proc'::@regclass::@oid))), ";
 
@@ -181,12 +184,11 @@ static const char result[] =
 	"AND (proretset OR prosrc ~* '^$|[(]|now|today|tomorrow|yesterday')) THEN 'f' "
 	"WHEN " KEEPS_CONSTANT " AND ARRAY(SELECT id FROM type UNION ALL TABLE column_type UNION ALL "
 	"SELECT @unnest(proargtypes) FROM called) && " LOOKED_UP " "
-	"OR EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT oid FROM tables)) "
-	"AND ev_action" SEARCHES_TEXT ") "
-	"OR " FILLS_DEFAULTS " AND EXISTS (SELECT FROM @pg_attrdef WHERE adrelid = ANY (ARRAY(SELECT oid FROM tables)) "
-	"AND adbin" SEARCHES_TEXT " AND adbin::@text !~ '[{]VAR ') THEN 'l' "
-	"WHEN " WRITES " AND EXISTS (SELECT FROM @pg_rewrite WHERE ev_class = ANY (ARRAY(SELECT oid FROM tables)) "
-	"AND ev_type <> '1' AND ev_action::@text ~ '(^[(]|[}] )[{]QUERY :commandType 1 ') THEN 'r' "
+	"OR EXISTS (SELECT FROM own_rule WHERE ev_action" SEARCHES_TEXT ") "
+	"OR " FILLS_DEFAULTS " AND EXISTS (SELECT FROM own_default "
+	"WHERE adbin" SEARCHES_TEXT " AND adbin::@text !~ '[{]VAR ') THEN 'l' "
+	"WHEN " WRITES " AND EXISTS (SELECT FROM own_rule "
+	"WHERE ev_type <> '1' AND ev_action::@text ~ '(^[(]|[}] )[{]QUERY :commandType 1 ') THEN 'r' "
 	"WHEN EXISTS (SELECT FROM functions WHERE prokind = 'p' "
 	"AND (prolang = '13' OR prosrc ~* '[[:<:]](commit|rollback|call|do|execute)[[:>:]]')) THEN 'c' "
 	"WHEN " FILTERS " AND EXISTS (SELECT FROM tables WHERE relkind = 'p' OR relhassubclass) THEN 'p' "
