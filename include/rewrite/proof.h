@@ -11,7 +11,8 @@
 /* Queues a proof from this request's text. The variant must have its statement. Unless `from_start`, one that has been
  * examined is only rehearsed. */
 void proof_queue(struct client *client, struct variant *variant, const struct request *request, bool from_start);
-/* Sends the queued proofs. The client's server must owe nothing more, and be outside a transaction. */
+/* Sends the queued proofs that the worker has time for, and forgets the others. The client's server must owe nothing
+ * more, and be outside a transaction. */
 void proof_send(struct client *client);
 /* Forgets those not yet sent. */
 void proof_forget(struct client *client);

@@ -13,7 +13,7 @@ struct proof {
 	struct proof *next;
 	struct variant *variant; /* held */
 	struct buf original;     /* the client's text as a Parse body */
-	usec_t sent;
+	usec_t began, sent;      /* its first round trip, and its latest */
 	uint32_t vetoes;
 	bool rehearses; /* it is in its second round trip */
 	bool settled;   /* it has failed, and the consequence is drawn */

@@ -3,16 +3,41 @@
 #include "prepared/prepared.h"
 #include "rewrite/changes.h"
 #include "rewrite/examination.h"
+#include "rewrite/learn.h"
 #include "rewrite/rehearsal.h"
 #include "rewrite/state.h"
 
 /* A proof may be stuck behind its client's long query or transaction. After this long, another client may send one. */
 #define QUEUED_PATIENCE (100 * USEC_PER_MSEC)
 
-enum { QUEUED_MAX = 32 };
+/* A proof costs the server milliseconds, and after a start hundreds are due at once. So a worker has one under way at
+ * a time, and gives them a fifth of its time, of which it can save up a second's worth. */
+enum { QUEUED_MAX = 32, TIME_SHARE = 5 };
+#define SAVED_MAX USEC_PER_SEC
+/* A proof whose server does not answer holds up the others for this long. */
+#define DURATION_MAX USEC_PER_SEC
+
+static _Thread_local usec_t busy_until, paid_until;
+
+static bool may_begin(void)
+{
+	return learn_is_forced() || (worker_now() >= busy_until && worker_now() >= paid_until);
+}
+
+static void pay_for(const struct proof *proof)
+{
+	usec_t took = worker_now() - proof->began;
+
+	if (paid_until < proof->began - SAVED_MAX)
+		paid_until = proof->began - SAVED_MAX;
+	paid_until += TIME_SHARE * (took < DURATION_MAX ? took : DURATION_MAX);
+	busy_until = 0;
+}
 
 static void proof_free(struct proof *proof)
 {
+	if (proof->began)
+		pay_for(proof);
 	proof->variant->queued = 0;
 	variant_drop(proof->variant);
 	buf_free(&proof->original);
@@ -92,7 +117,7 @@ void proof_queue(struct client *client, struct variant *variant, const struct re
 {
 	unsigned queued = 0;
 
-	if (variant->queued && worker_now() - variant->queued < QUEUED_PATIENCE)
+	if (!may_begin() || (variant->queued && worker_now() - variant->queued < QUEUED_PATIENCE))
 		return;
 	for (const struct proof *other = client->rewrite->proofs; other; other = other->next)
 		if (other->variant == variant || ++queued == QUEUED_MAX)
@@ -132,10 +157,12 @@ void proof_send(struct client *client)
 		struct variant_scope scope = variant_scope(variant);
 
 		if (!known || context != scope.context || scope.session != changes_session(client->server) ||
-		    proof->original.failed) {
+		    proof->original.failed || !may_begin()) {
 			proof_free(proof);
 			continue;
 		}
+		proof->began = worker_now();
+		busy_until = proof->began + DURATION_MAX;
 		proof->rehearses &= variant->stage != VARIANT_UNPROVED;
 		if (!proof->rehearses) {
 			variant->examined = clock_now();

@@ -313,3 +313,20 @@ def test_batched_clients_get_their_own_replies(db, make_pooler, workers):
         return pooler.console("SHOW BATCHES")[0]["batched_queries"] > 100 and rewritten(pooler) > 400
 
     wait_until(batched_and_rewritten, "queries were batched and rewritten")
+
+
+def test_queries_that_are_due_together_are_proved_one_at_a_time(db, make_pooler, wire):
+    columns = [f"c{n}" for n in range(8)]
+    db.sql(f"create table wide ({' int, '.join(columns)} int)")
+    pooler = make_pooler(auto_prepare="always", auto_prepare_threshold=2, default_pool_size=1)
+    client, counts = wire(pooler), [0]
+
+    def all_are_rewritten():
+        before = rewritten(pooler)
+        client.run("begin", *(f"select {column} from wide where {column} = 1" for column in columns), "commit")
+        pooler.wait_for_rest()
+        counts.append(rewritten(pooler) - before)
+        return counts[-1] == len(columns)
+
+    wait_until(all_are_rewritten, "every query is rewritten")
+    assert max(after - before for before, after in zip(counts, counts[1:])) == 1
