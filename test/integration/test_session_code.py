@@ -163,10 +163,12 @@ def test_held_state_reaches_no_other_client_in_any_mode(db, make_pooler, wire, m
     ("do $$ declare reset bool; begin reset := true; end $$", None), ("insert into routed values ('load')", None)])
 def test_what_pins(db, make_pooler, wire, statement, reason):
     db.sql("""create function opaque() returns int language sql as 'select 1'; create table routed (word text);
-        create function seeded() returns int language sql set seed = 0.5 as 'select 1';
         create function route() returns trigger language plpgsql
         as $$ begin execute 'select ' || length(new.word); return new; end $$;
         create trigger g before insert on routed for each row execute function route()""")
+    # Later versions refuse a seed in a function's SET clause.
+    db.sql("create function seeded() returns int language sql " +
+           ("set seed = 0.5 as 'select 1'" if db.version < 16 else "as 'set seed = 0.5; select 1'"))
     pooler = make_pooler(session_functions="Opaque")
     wire(pooler).run(statement.format(db=db.dbname), "select 1")
     wait_until(lambda: [row["pinned"] for row in pooler.console("SHOW ACTIVITY") if row["pinned"]] ==
