@@ -63,7 +63,8 @@ class Findings:
 
     def compare(self, what: str, ours: Figure, theirs: Figure) -> None:
         """A figure of pgtally's beside PgBouncer's, for someone who is choosing between them."""
-        self.compared.append([what, ours, theirs, f"{(ours / theirs).median:.2f}"])
+        ratio = (ours / theirs).median
+        self.compared.append([what, ours, theirs, f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.2g}"])
 
     def note(self, text: str) -> None:
         self.blocks.append(text)
