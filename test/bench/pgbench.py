@@ -95,7 +95,7 @@ class Traffic:
 def steady(stage: Stage, running: Running, load: Load) -> Iterator[Traffic]:
     """The block begins when all clients are connected and warm, and they work until it ends."""
     with contextlib.closing(Traffic(stage, running, load, "--time=86400")) as traffic:
-        wait_until(traffic.has_begun, "pgbench has logged transactions", PATIENCE)
+        wait_until(traffic.has_begun, f"pgbench has logged transactions on {running.route.label}", PATIENCE)
         time.sleep(load.warm_up)
         yield traffic
         traffic.send(signal.SIGALRM)  # is how pgbench learns that its time is up
