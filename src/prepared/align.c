@@ -209,6 +209,8 @@ static void align_all(struct alignment *alignment)
 	bool watches = alignment->runs_code && follows_prepare(alignment->client);
 	/* A list would show the witness, and needs none: every statement is there under its own name. */
 	bool needs_witness = watches && !alignment->lists;
+	/* A copy that fails takes an open batch with it, which is too much for a request that shows no need of one. */
+	bool copies = alignment->needs_all || !alignment->in_batch;
 
 	for (struct alias *alias = server->prepared->aliases, *next; alias; alias = next) {
 		next = alias->hh.next;
@@ -219,7 +221,7 @@ static void align_all(struct alignment *alignment)
 	for (struct statement_name *name = names->table; name && (alignment->needs_all || alignment->unseen);
 	     name = name->hh.next)
 		if (is_needed(alignment, name) && !name_is_reserved(name->text))
-			align_name(alignment, name->text, true);
+			align_name(alignment, name->text, copies);
 	if (alignment->lists) {
 		cache_close_all(server);
 		send_close(server, 'S', HIDDEN_NAME, NULL);

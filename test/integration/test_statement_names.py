@@ -185,3 +185,10 @@ def test_code_that_is_too_new_for_the_snapshot_sees_only_its_clients_statements(
         db.sql(f"create function new{number}() returns void language plpgsql as $$ begin execute '{code}'; end $$")
         replies = both("begin", "select 1", f"select new{number}()", "commit")
         assert replies.sqlstates == [["26000"], ["42P05"], []][number]
+
+
+def test_a_broken_statement_does_not_fail_a_batch_that_meets_a_new_table(db, both):
+    db.sql("create table t (n int)")
+    both("prepare r as table t")
+    db.sql("drop table t; create table fresh (n int)")
+    assert not both("begin", m.extended("select 1") + m.extended("table fresh"), "commit").errors
