@@ -225,6 +225,12 @@ static void parse_shared(struct client *client, const struct request *request, s
 	copies_describe(server, definition);
 }
 
+/* Whether code may have made a statement of this name that the pooler has yet to learn of. */
+static bool code_may_have_made(const struct server *server, const char *name)
+{
+	return server->prepared->code_ran && !name_is_reserved(name);
+}
+
 /* The server decides whether the name is free, and raises its own error at the proper moment. */
 static void parse_as_named(struct client *client, const struct request *request, struct statement_name *name,
                            struct definition *definition)
@@ -237,6 +243,7 @@ static void parse_as_named(struct client *client, const struct request *request,
 		alias_close(server, alias);
 	else if (alias && !alias_stands_for(alias, old))
 		alias_occupy(server, alias, old->id, 0);
+	/* The name is about to exist again, so a Close that follows must be sent. */
 	if (alias && definition->follows)
 		alias->closing = false;
 
@@ -269,7 +276,7 @@ static void forward_parse(struct client *client, const struct request *request, 
 	counter_add(&client->shard->traffic.client_parse_count, named && definition->follows);
 	if (!named)
 		parse_unnamed(client, request, name, definition);
-	else if (taken || !definition->follows || (client->server->prepared->code_ran && !name_is_reserved(name->text)))
+	else if (taken || !definition->follows || code_may_have_made(client->server, name->text))
 		parse_as_named(client, request, name, definition);
 	else
 		parse_shared(client, request, name, definition);
@@ -285,7 +292,7 @@ static void forward_close(struct client *client, const struct request *request, 
 		*request->name && (followed(name) || (name_is_reserved(request->name) && follows_parse(client)));
 
 	/* The name has no alias yet while parse_as_named awaits its answer. */
-	if (!alias && elsewhere && name && name->pending && server->prepared->code_ran && !name_is_reserved(name->text))
+	if (!alias && elsewhere && name && name->pending && code_may_have_made(server, name->text))
 		alias = alias_get(server, name->text);
 	if (alias)
 		alias_close(server, alias);
