@@ -84,7 +84,7 @@ struct client {
 	bool dropping : 1;   /* the bytes being streamed are discarded */
 	bool discarding : 1; /* the pooler failed a request; all is dropped up to the next Sync */
 	bool answered : 1;   /* part of the reply to the present request has been relayed */
-	bool canceled : 1;   /* its next request is to fail as cancelled */
+	bool canceled : 1;   /* its next request is to fail as cancelled; see also client_aim_cancel */
 	bool notified : 1;   /* was told that it is queued */
 	bool hung_up : 1;    /* closed its socket after a Terminate that is still to be read */
 

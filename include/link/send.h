@@ -84,12 +84,14 @@ void send_hidden(struct server *server, const char *sql, size_t len, struct erra
  * no Sync. If it fails, the server skips the request, a Query too, up to the next Sync, which is why nothing after the
  * client's first Sync or Query is sent until the server has answered. It takes three entries; this is the Execute's. */
 struct owed *send_ahead(struct server *server, const char *sql, size_t len, struct errand *errand);
-/* The same rule for a Query of the pooler's that has just been sent, and that leaves a failed transaction if it fails.
- */
-static inline void send_nothing_past_first_sync(struct server *server)
-{
-	server->ahead_until = server->exchange.batch + 1;
-}
+/* Sends a preface: statements, each with its semicolon, that a client's request depends on and follows in the same
+ * write, outside any transaction. They get a transaction of their own, whose BEGIN goes ahead, so that an error at any
+ * moment leaves the server skipping or in a failed transaction. The request must be one that both stop, and must not
+ * follow a Sync of the pooler's until the preface has been answered. An error closes the client, or with an `errand`
+ * is that errand's to deal with. */
+void send_preface(struct server *server, const char *sql, struct errand *errand);
+/* Whether a preface may still fail. */
+bool server_owes_preface(const struct server *server);
 
 /* For an errand that has failed in front of a client's Query, which the server then skips without a ReadyForQuery:
  * has the client get one. Does nothing where the client's own Sync is owed, or is yet to come. */

@@ -125,6 +125,8 @@ void server_log(const struct server *server, enum log_level level, const char *f
 /* Between these two the server is held, stays on its worker and goes to no other client. */
 void server_cancel_begin(struct server *server);
 void server_cancel_done(struct server *server);
+/* What the cancels were meant for has ended: writes nothing more to the server until they have landed. */
+void server_outwait_cancels(struct server *server);
 
 static inline struct buf *server_output(struct server *server)
 {

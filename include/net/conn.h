@@ -54,6 +54,7 @@ struct conn {
 	bool ended : 1;        /* nothing more will be read */
 	bool broken : 1;       /* nothing more can be written */
 	bool gathering : 1;    /* the socket's low-water mark is raised */
+	bool corked : 1;       /* output is kept back */
 	bool finishing : 1;    /* shut the write side once the output is written */
 	uint16_t openings;     /* tells one socket from the next */
 	struct event *writable;
@@ -82,6 +83,8 @@ void conn_finish(struct conn *conn);
 /* While paused the socket is not read, so `in` stays where it is once the running callback has returned. */
 void conn_pause(struct conn *conn);
 void conn_unpause(struct conn *conn);
+/* While corked, output is not written at the end of the pass. conn_finish uncorks. */
+void conn_cork(struct conn *conn, bool corked);
 /* Lets so many bytes gather in a TCP socket before it is read again, for a millisecond at most. 0 ends that. */
 void conn_gather(struct conn *conn, size_t bytes);
 /* Moves `in` out of the loop's scratch space now, for a reader that outlasts the callback. */

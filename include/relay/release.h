@@ -8,5 +8,3 @@ struct server;
 void server_settle(struct server *server);
 /* Takes a client that is closing out of the queue, or away from its server, whatever that is doing. */
 void client_withdraw(struct client *client);
-/* See client_cancel in link/client.h. */
-struct server *client_interrupt(struct client *client);

@@ -46,6 +46,9 @@ bool session_matches(const struct server *server, const struct client *client);
  * it may follow at once, perhaps right behind the restore. False if it must not: the client is then blocked
  * (client_await_replies) or closed, and this is called again when it goes on. */
 bool session_attach(struct client *client, const struct request *first);
+/* Whether the request may follow a preface (see link/send.h): a failed transaction stops it, and no timeout of the
+ * session is so short that it would be likely to strike the preface. */
+bool session_allows_preface(const struct client *client, const struct request *first);
 /* Pushes what gives a borrowed server these settings, or with NULL none of any client's. If that fails, the server is
  * closed before any later reply is delivered. */
 void session_borrow(struct server *server, const struct params *params);

@@ -1,6 +1,7 @@
 #include "link/input.h"
 
 #include "base/hot.h"
+#include "link/send.h"
 #include "wire/build.h"
 
 void client_unconsume(struct client *client, const uint8_t *bytes, size_t len)
@@ -119,6 +120,31 @@ void client_note_cancel(struct client *client)
 {
 	client->canceled = true;
 	conn_schedule(&client->conn);
+}
+
+static bool is_poolers_own(const struct owed *owed)
+{
+	return owed_is(owed, ERRAND_RESTORE) || owed_is(owed, ERRAND_PROBE) || owed_is(owed, ERRAND_PROOF);
+}
+
+static bool has_unsent_request(const struct client *client)
+{
+	const struct buf *in = &client->conn.in;
+
+	return buf_len(in) && !client->passing && *buf_bytes(in) && strchr("QPBDEF", *buf_bytes(in));
+}
+
+struct server *client_aim_cancel(struct client *client)
+{
+	const struct exchange *x = &client->server->exchange;
+	uint32_t ahead = 0;
+
+	while (ahead < x->count && is_poolers_own(exchange_at(x, ahead)))
+		ahead++;
+
+	bool runs = x->count && !ahead && !client->server->conn.corked;
+	client->canceled = !runs && (ahead < x->count || has_unsent_request(client));
+	return runs ? client->server : NULL;
 }
 
 void client_notify_queued(struct client *client)

@@ -148,12 +148,52 @@ void send_hidden(struct server *server, const char *sql, size_t len, struct erra
 	send_close(server, 'S', HIDDEN_NAME, errand);
 }
 
+static void send_nothing_past_first_sync(struct server *server)
+{
+	server->ahead_until = server->exchange.batch + 1;
+}
+
 struct owed *send_ahead(struct server *server, const char *sql, size_t len, struct errand *errand)
 {
 	send_nothing_past_first_sync(server);
 	send_parse_text(server, "", sql, len, errand);
 	send_bind(server, "", "", (struct bind_arguments){0}, errand);
 	return send_execute(server, "", errand);
+}
+
+static void close_on_error(struct errand *errand, struct server *server, struct owed *owed,
+                           const struct message *message)
+{
+	const char *text = message->type == 'E' ? error_field(message_body(message), 'M') : NULL;
+
+	(void)errand, (void)owed;
+	if (message->type == 'E' && server->client)
+		client_fatal(server->client, error_field(message_body(message), 'C'), "%s", text ? text : "");
+}
+
+static struct errand vital = {.reply = close_on_error, .kind = ERRAND_RESTORE};
+
+void send_preface(struct server *server, const char *sql, struct errand *errand)
+{
+	struct buf *out = server_output(server);
+
+	send_ahead(server, "BEGIN", strlen("BEGIN"), &vital);
+
+	size_t mark = message_begin(out, 'Q');
+	buf_add_text(out, sql);
+	put_string(out, "COMMIT");
+	message_end(out, mark);
+	expect(server, 'Q', errand ? errand : &vital);
+	server->exchange.unsynced = false; /* or else the connection is about to be closed */
+	send_nothing_past_first_sync(server);
+}
+
+bool server_owes_preface(const struct server *server)
+{
+	for (uint32_t i = 0; i < server->exchange.count; i++)
+		if (exchange_at(&server->exchange, i)->errand == &vital)
+			return true;
+	return false;
 }
 
 static bool is_past_first_sync(const struct server *server)

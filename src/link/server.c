@@ -113,11 +113,17 @@ void server_cancel_begin(struct server *server)
 	server->cancels++;
 }
 
+void server_outwait_cancels(struct server *server)
+{
+	conn_cork(&server->conn, true);
+}
+
 void server_cancel_done(struct server *server)
 {
-	server->cancels--;
+	if (!--server->cancels)
+		conn_cork(&server->conn, false);
 	server_drop(server);
-	if (!server->cancels && server->client && server->client->waits & WAIT_CANCEL)
+	if (!server->cancels && server->client && (server->client->waits & WAIT_CANCEL || server->client->canceled))
 		client_resume(server->client, WAIT_CANCEL);
 	if (!server->cancels && server->state == SERVER_BEING_CANCELED)
 		server_release(server);

@@ -259,7 +259,7 @@ void conn_flush(struct conn *conn)
 		buf_free(&conn->out);
 	else if (conn->out.failed)
 		report_closed(conn, no_memory);
-	else if (!conn->blocked)
+	else if (!conn->blocked && !conn->corked)
 		write_output(conn);
 }
 
@@ -436,10 +436,16 @@ void conn_start_tls(struct conn *conn, struct ssl_st *ssl)
 		conn_output(conn)->failed = true;
 }
 
+void conn_cork(struct conn *conn, bool corked)
+{
+	conn->corked = corked;
+	conn_output(conn);
+}
+
 void conn_finish(struct conn *conn)
 {
 	conn->finishing = true;
-	conn_output(conn);
+	conn_cork(conn, false);
 }
 
 void conn_close(struct conn *conn)

@@ -261,8 +261,10 @@ static enum verdict conclude(struct alignment *alignment, const struct request *
 
 	if (alignment->rolled_back)
 		send_query(server, "the transaction stays failed until its client ends it", &early_rollback);
-	if (!alignment->in_batch && server->exchange.unsynced)
+	if (!alignment->in_batch && server->exchange.unsynced) {
+		alignment->waits |= server_owes_preface(server);
 		send_sync(server, &errand_ignored);
+	}
 	server->prepared->look_batch = server->exchange.batch;
 	if (alignment->waits)
 		return await_replies(alignment->client, request);

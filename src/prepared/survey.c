@@ -135,7 +135,7 @@ static void on_listed(struct errand *errand, struct server *server, const struct
 
 static void list_names(struct server *server)
 {
-	static struct errand errand = {.reply = on_row, .finished = on_listed};
+	static struct errand errand = {on_row, on_listed, ERRAND_RESTORE};
 
 	for (struct alias *alias = server->prepared->aliases; alias; alias = alias->hh.next)
 		alias->listed = false;

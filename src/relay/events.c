@@ -10,6 +10,7 @@
 #include "prepared/prepared.h"
 #include "query/analyser.h"
 #include "relay/batch.h"
+#include "relay/interrupt.h"
 #include "relay/release.h"
 #include "relay/reply.h"
 #include "relay/request.h"

@@ -1,7 +1,6 @@
 #include "relay/release.h"
 
 #include "catalog/watch.h"
-#include "console/console.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "link/send.h"
@@ -10,7 +9,6 @@
 #include "query/portals.h"
 #include "relay/batch.h"
 #include "rewrite/rewrite.h"
-#include "rules/rules.h"
 #include "sequences/sequences.h"
 #include "session/session.h"
 #include "wire/statement.h"
@@ -86,6 +84,8 @@ void server_settle(struct server *server)
 	if (server->exchange.count || server->passing)
 		return;
 	server_end_vacancies(server);
+	if (server->cancels)
+		server_outwait_cancels(server);
 	if (server->state == SERVER_TESTED)
 		server_release(server);
 	else if (server->client && server->state == SERVER_ACTIVE)
@@ -112,25 +112,4 @@ void client_withdraw(struct client *client)
 		client_release_server(client);
 	else
 		client_abandon_server(client);
-}
-
-struct server *client_interrupt(struct client *client)
-{
-	if (client->is_console)
-		console_cancel(client);
-	if (client->is_console || client->state != CLIENT_READY || !client->query_start)
-		return NULL;
-	if (client->rules && rules_interrupt(client))
-		return NULL;
-	if (client->link == LINK_ATTACHED)
-		return client->server;
-	if (client->link != LINK_BATCHED) {
-		client_leave_queue(client);
-		client_note_cancel(client);
-	} else if (!client->answered) {
-		/* Once part of the reply has come, the query is as good as done. */
-		batch_leave(client);
-		client_answer_canceled(client, true);
-	}
-	return NULL;
 }

@@ -10,6 +10,7 @@
 #include "link/send.h"
 #include "prepared/prepared.h"
 #include "relay/batch.h"
+#include "relay/interrupt.h"
 #include "relay/release.h"
 #include "rewrite/rewrite.h"
 #include "rules/rules.h"
@@ -33,6 +34,8 @@ static HOT void finish(struct server *server)
 	if (is_prepared)
 		prepared_release(&owed);
 	shape_drop(owed.shape);
+	if (owed.errand && server->client)
+		client_review_cancel(server->client);
 	if (owed.flags & OWED_ENDS_TURN && server->state == SERVER_SHARED)
 		batch_next(server);
 }

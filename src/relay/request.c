@@ -12,6 +12,7 @@
 #include "login/login.h"
 #include "pool/workers.h"
 #include "prepared/prepared.h"
+#include "relay/interrupt.h"
 #include "relay/recognise.h"
 #include "relay/release.h"
 #include "rewrite/rewrite.h"
@@ -358,6 +359,7 @@ void request_input(struct conn *conn)
 	if (client->begin == BEGIN_DUE && !client->query_start && !held_up(client) && check_out(client) &&
 	    attach(client, NULL))
 		begin_send(client, NULL);
+	client_review_cancel(client);
 	if (client->server && !client->server->exchange.count)
 		server_settle(client->server);
 	if (client->state == CLIENT_CLOSED)

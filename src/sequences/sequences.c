@@ -3,6 +3,7 @@
 #include "catalog/watch.h"
 #include "link/link.h"
 #include "link/send.h"
+#include "session/session.h"
 #include "sql/sequence_reads.h"
 #include "wire/build.h"
 
@@ -39,7 +40,7 @@ struct server_sequences {
 
 static _Thread_local struct buf substitute;
 
-static const char DISCARD_SQL[] = "DISCARD SEQUENCES";
+static const char DISCARD_SQL[] = "DISCARD SEQUENCES;";
 /* For on_value: the values that the open transaction has drawn. It keeps a lock on each of their sequences. */
 static const char DRAWN_VALUES_SQL[] =
 	"DO $$DECLARE s record;BEGIN FOR s IN SELECT oid,relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class "
@@ -117,10 +118,16 @@ static enum verdict discard_foreign(struct client *client, const struct request 
 		state->client = 0;
 		state->mixed = state->unsaved = false;
 	}
-	if (server->exchange.unsynced)
+	/* Whichever way it goes, the request must not run if it fails. */
+	if (server->exchange.unsynced) {
 		send_hidden(server, DISCARD_SQL, sizeof DISCARD_SQL - 1, NULL);
-	else
+	} else if (server->exchange.status == 'I' && session_allows_preface(client, request)) {
+		send_preface(server, DISCARD_SQL, NULL);
+	} else {
 		send_query(server, DISCARD_SQL, &discarding);
+		if (server->exchange.status == 'I' && client_await_replies(client))
+			return REQUEST_WAIT;
+	}
 	return REQUEST_FORWARD;
 }
 

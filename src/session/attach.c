@@ -11,7 +11,7 @@
 /* None of these needs a privilege. */
 const char WIPE_SQL[] = "RESET statement_timeout;SET SESSION AUTHORIZATION DEFAULT;RESET ROLE;RESET ALL;";
 
-/* Under a shorter statement_timeout, a restore might be cancelled. */
+/* Under a shorter statement_timeout, a preface might be cancelled. */
 #define RIDING_TIMEOUT_MIN (500 * USEC_PER_MSEC)
 
 /* Each is tried when the one before has failed. */
@@ -47,25 +47,28 @@ HOT bool session_matches(const struct server *server, const struct client *clien
 	       strcmp(server->session->application_name, session->application_name) == 0;
 }
 
-static bool send_sql(struct server *server, struct buf *sql, struct errand *errand)
+static bool send_sql(struct server *server, struct buf *sql, struct errand *errand, bool as_preface)
 {
 	const char *text = buf_string(sql);
 
-	if (text)
-		send_query(server, text, errand);
-	else
+	if (!text)
 		session_out_of_memory(server);
+	else if (as_preface)
+		send_preface(server, text, errand);
+	else
+		send_query(server, text, errand);
 	buf_free(sql);
 	return text != NULL;
 }
 
-static void server_rename(struct server *server, const char *name)
+static void server_rename(struct server *server, const char *name, bool as_preface)
 {
 	struct buf sql = {0};
 
 	buf_add_text(&sql, "SET application_name=");
 	put_sql_literal(&sql, name);
-	send_sql(server, &sql, &naming);
+	buf_add_text(&sql, ";");
+	send_sql(server, &sql, as_preface ? NULL : &naming, as_preface);
 }
 
 static void restore_free(struct restore *restore)
@@ -81,9 +84,6 @@ static void restore_send(struct restore *restore, struct server *server)
 	bool wipes = session->tainted || restore->attempt != ATTEMPT_DIFFERENCE;
 	struct buf sql = {0};
 
-	/* After a failure, the transaction stays open, and so fails the request behind it. */
-	if (restore->rides)
-		buf_add_text(&sql, "BEGIN;");
 	/* A serializable snapshot can be refused or have to wait. */
 	if (wipes || params_get(session->params, "default_transaction_isolation"))
 		buf_add_text(&sql, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;");
@@ -94,10 +94,8 @@ static void restore_send(struct restore *restore, struct server *server)
 	restore_difference(&sql, wipes ? NULL : session->params, restore->target,
 	                   (restore->attempt == ATTEMPT_AS_ROLE ? RESTORE_AS_ROLE : 0) |
 	                           (session->lacks_set_config ? RESTORE_BY_SET : 0));
-	if (restore->rides)
-		buf_add_text(&sql, "COMMIT");
 	session_count(restores);
-	if (!send_sql(server, &sql, &restore->errand))
+	if (!send_sql(server, &sql, &restore->errand, restore->rides))
 		restore_free(restore);
 }
 
@@ -259,22 +257,29 @@ static bool may_need_attempts(const struct params *set)
 	return false;
 }
 
-/* A restore that fails in front of a request cannot be tried again. And the request must be one that a failed
- * transaction stops. */
+bool session_allows_preface(const struct client *client, const struct request *first)
+{
+	if (!first || !first->shape || client->begin == BEGIN_FAILED || !strchr("QPB", first->message.type))
+		return false;
+
+	enum sql_kind kind = first->shape->class.kind;
+	return kind != SQL_KIND_EMPTY && kind != SQL_KIND_COMMIT && kind != SQL_KIND_ROLLBACK &&
+	       kind != SQL_KIND_ROLLBACK_TO && kind != SQL_KIND_DISCARD &&
+	       !has_short_timeout(client->server->session->params) && !has_short_timeout(client->session->params);
+}
+
+/* A restore that fails in front of a request cannot be tried again. Nor would the request be stopped if a cleaning in
+ * front of the restore failed. */
 static bool may_ride(const struct client *client, const struct request *first)
 {
 	const struct client_session *session = client->session;
 	const struct params *from = client->server->session->params, *to = session->params;
 
-	if (!first || !first->shape || client->begin == BEGIN_FAILED || !strchr("QPB", first->message.type))
+	if (client->server->exchange.count || !session_allows_preface(client, first))
 		return false;
 	if (!session->accepted && session->login != client->server->session->login)
 		return false;
-
-	enum sql_kind kind = first->shape->class.kind;
-	if (kind == SQL_KIND_EMPTY || kind == SQL_KIND_COMMIT || kind == SQL_KIND_ROLLBACK ||
-	    kind == SQL_KIND_ROLLBACK_TO || kind == SQL_KIND_DISCARD || has_short_timeout(from) ||
-	    has_short_timeout(to) || params_get(from, "temp_buffers") || params_get(to, "temp_buffers"))
+	if (params_get(from, "temp_buffers") || params_get(to, "temp_buffers"))
 		return false;
 	return session->proven_names == hash_names(to) ||
 	       (!may_need_attempts(to) && !params_get(from, "session_authorization"));
@@ -289,7 +294,6 @@ static bool restore_first(struct client *client, const struct request *first)
 		return false;
 	}
 	restore_start(server, client->session->params, false, true);
-	send_nothing_past_first_sync(server);
 	server->session->used = true;
 	server->session->tainted = false;
 	return client->server;
@@ -338,7 +342,7 @@ HOT bool session_attach(struct client *client, const struct request *first)
 		session->renaming = session->watching = true;
 		session->renamed = false;
 	} else {
-		server_rename(server, session->application_name);
+		server_rename(server, session->application_name, session_allows_preface(client, first));
 	}
 	return client->server;
 }

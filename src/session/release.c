@@ -172,16 +172,23 @@ bool session_release(struct client *client)
 	return client->server && !session->pinned && lets_go(server);
 }
 
+static void taint_unless_done(struct errand *errand, struct server *server, const struct owed *owed)
+{
+	(void)errand;
+	server->session->tainted |= !owed_succeeded(owed);
+}
+
 /* The timeout is the client's, so the pooler applies it to the client, and takes it off a server that is to be idle. */
 void session_unlink(struct client *client)
 {
+	static struct errand disarming = {.finished = taint_unless_done};
 	struct server *server = client->server;
 
 	if (!params_idle_timeout(server->session->params) || server->state != SERVER_ACTIVE ||
 	    !exchange_idle(&server->exchange))
 		return;
 	this_worker->idle_sessions = true;
-	send_query(server, "SET idle_session_timeout=0", &errand_logged);
+	send_query(server, "SET idle_session_timeout=0", &disarming);
 	server->session->tainted |= !params_set(&server->session->params, "idle_session_timeout", "0");
 }
 

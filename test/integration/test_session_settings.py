@@ -459,7 +459,8 @@ def test_the_application_name_rides_with_the_query(counted, wire):
     a.run("select 1")
     pooler.relay.sent.clear()
     assert b.value("show application_name") == "b"
-    assert (len(pooler.relay.sent), len(pooler.queries())) == (1, 2)
+    assert len(pooler.relay.sent) == 1
+    assert pooler.queries()[-2:] == ["SET application_name='b';COMMIT", "show application_name"]
 
 
 def test_only_the_difference_is_sent(counted, wire):

@@ -1,0 +1,80 @@
+"""Cancels that arrive while a server is busy with the pooler's own requests: a client's, and an administrator's."""
+import pytest
+
+from support import messages as m
+from support.system import wait_until
+
+PROTOCOLS = {"simple": m.query, "extended": lambda sql: m.extended(sql) + m.sync()}
+
+
+@pytest.fixture(params=PROTOCOLS)
+def request_of(request):
+    return PROTOCOLS[request.param]
+
+
+@pytest.fixture
+def stalled_restore(make_pooler, db, cleanup):
+    """Gives a client whose next request rides behind a restore that waits for a lock, and what frees that lock."""
+    db.sql("create table t (n int); create text search configuration own (copy = simple)")
+    pooler = make_pooler(default_pool_size=1)
+    client, other = (cleanup.enter_context(pooler.wire()) for _ in range(2))
+    client.run("set default_text_search_config = 'public.own'")
+    for each in (other, client, other):
+        each.run("insert into t values (0)", "delete from t")
+    holder = cleanup.enter_context(db.wire(user="postgres"))
+    holder.run("alter text search configuration own owner to postgres", "begin", "lock pg_ts_config")
+    return pooler, client, lambda: holder.run("commit")
+
+
+def wait_for_stall(db):
+    return wait_until(lambda: db.backends("wait_event_type = 'Lock' and query like '%default_text_search_config%'"),
+                      "the restore waits")
+
+
+def test_a_cancel_during_a_restore_reaches_the_query_behind_it(stalled_restore, db, request_of):
+    _, client, unlock = stalled_restore
+    client.send(request_of("insert into t select 1 from pg_sleep(60)"))
+    wait_for_stall(db)
+    client.cancel()
+    unlock()
+    replies = client.read_until("Z")
+    assert (replies.sqlstates, replies.status) == (["57014"], "I")
+    assert client.value("show default_text_search_config") == "public.own"
+    assert client.value("select count(*) from t") == "0"
+
+
+def test_the_timeout_of_a_rule_spares_a_restore(stalled_restore, db):
+    pooler, client, unlock = stalled_restore
+    pooler.console("set rule slow = 'user=app timeout=0.05'")
+    client.send(m.query("select pg_sleep(60)"))
+    wait_for_stall(db)
+    wait_until(lambda: pooler.console("show rules")[0]["timed_out"], "the rule's time is up")
+    unlock()
+    assert client.read_until("Z").sqlstates == ["57014"]
+    pooler.console("drop rule slow")
+    assert client.value("show default_text_search_config") == "public.own"
+
+
+def test_a_query_does_not_run_behind_a_restore_that_an_administrator_cancels(stalled_restore, db, request_of):
+    _, client, unlock = stalled_restore
+    client.send(request_of("insert into t values (1)"))
+    db.admin("select pg_cancel_backend(%s)", wait_for_stall(db))
+    assert client.read_to_close().sqlstates == ["57014"]
+    unlock()
+    assert db.sql("select count(*) from t") == [(0,)]
+
+
+def test_a_cancel_is_kept_for_a_query_that_waits_behind_a_question(make_pooler, db, cleanup):
+    pooler = make_pooler(default_pool_size=1)
+    client, holder = cleanup.enter_context(pooler.wire()), cleanup.enter_context(db.wire(user="postgres"))
+    client.run("create temp table warm ()", "drop table warm", "begin", "declare c cursor with hold for select 1")
+    holder.run("begin", "lock pg_cursors")
+    assert client.query("commit").tags == ["COMMIT"]
+    client.send(m.query("select pg_sleep(60)"))
+    wait_until(lambda: db.backends("wait_event_type = 'Lock'") and
+               any(row["pkt_avail"] for row in pooler.console("show active_sockets") if row["type"] == "C"),
+               "the query waits behind the question")
+    client.cancel()
+    holder.run("commit")
+    assert client.read_until("Z").sqlstates == ["57014"]
+    assert client.value("fetch c") == "1"
