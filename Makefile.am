@@ -40,8 +40,10 @@ check-local: check-integration
 check-unit:
 	$(MAKE) $(AM_MAKEFLAGS) check-TESTS
 
+# The tests spend a part of their time waiting, so there is one process more than cores.
 check-integration: pgtally
-	$(run_python) -m pytest -q -n auto --maxprocesses=4 $(srcdir)/test/integration $(PYTEST_ARGS) $(ARGS)
+	$(run_python) -m pytest -q -n $$(($$(nproc) + 1)) --maxprocesses=4 $(srcdir)/test/integration \
+		$(PYTEST_ARGS) $(ARGS)
 
 bench drivers regress soak: pgtally
 	$(run_python) $(srcdir)/test/$@/run.py $(ARGS)

@@ -173,7 +173,9 @@ def test_calls_and_rows_equal_those_of_pg_stat_statements(make_cluster, make_poo
     server = make_cluster(shared_preload_libraries="pg_stat_statements").create_database()
     server.sql("create extension pg_stat_statements", user="postgres")
     server.sql("create table a (n int); create table b (n int); create table c (n int); create table d (n int)")
-    pooler = make_pooler(server=server, workers=4, default_pool_size=3)
+    # With one application_name for all, the pooler has no transaction of its own to set it in.
+    pooler = make_pooler(server=server, databases={server.dbname: {"application_name": "pgbench"}}, workers=4,
+                         default_pool_size=3)
     script = workdir / "mixed.sql"
     work = ("\\set n random(1, 20)\ninsert into a select generate_series(1, :n) limit 3;\n"
             "select n from a where n < :n limit 5;\nupdate b set n = n where n = :n and false;\n")

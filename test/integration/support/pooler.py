@@ -29,8 +29,8 @@ import psycopg
 import psycopg.rows
 
 from .endpoint import PASSWORDS, Endpoint
-from .system import (DEADLINE, as_server_account, free_port, make_dir, memory_kb, release_port, run, spawn, wait_until,
-                     write_file)
+from .system import (DEADLINE, as_server_account, free_port, is_listened_on, make_dir, memory_kb, release_port, run,
+                     spawn, wait_until, write_file)
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: runtime error: ")
 BUSY_COLUMNS = ("cl_waiting", "cl_active_cancel_req", "cl_waiting_cancel_req", "sv_active", "sv_active_cancel",
@@ -145,10 +145,9 @@ class Pooler(Endpoint):
     def _listens(self):
         """Asks the kernel, since a trial connection would show in the logs and counters that tests read."""
         assert self.process.poll() is None, f"the pooler exited with {self.process.returncode}:\n{self.log()}"
-        if self.settings["listen_addr"]:
-            tables = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
-            if not re.search(f":{self.port:04X} 0+:0000 0A ", tables):
-                return False
+        last = self.settings["listen_addr"].split(",")[-1].strip()
+        if last and not is_listened_on(last, self.port):
+            return False
         directory = str(self.settings["unix_socket_dir"] or "")
         with open("/proc/net/unix", errors="replace") as sockets:
             return not directory or f"{directory}/.s.PGSQL.{self.port}\n" in sockets.read()

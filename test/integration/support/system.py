@@ -5,6 +5,7 @@ PostgreSQL and the pooler refuse to run as root, so under root `spawn` and `run`
 """
 import contextlib
 import ctypes
+import errno
 import os
 import pwd
 import socket
@@ -109,6 +110,19 @@ def free_port():
 def release_port(port):
     if port in _claims:
         _claims.pop(port).close()
+
+
+def is_listened_on(host, port):
+    """Between sockets that have SO_REUSEADDR, only one that listens is in another's way."""
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((host, port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return True
+    return False
 
 
 def wait_until(condition, what=None, timeout=DEADLINE):
