@@ -9,6 +9,7 @@ import pytest
 
 from support import messages as m
 from support.client import HOLD, Client
+from support.postgres import GATE
 from support.relay import Relay
 from support.system import free_port, run, wait_until
 
@@ -82,6 +83,21 @@ def test_a_late_cancel_never_reaches_the_next_client(make_pooler, make_gate, db,
     assert sender.read_to_close() == []
     assert second.read_until("Z").tags == ["SELECT 1"]
     pooler.wait_for_rest()
+
+
+def test_the_poolers_questions_wait_for_a_late_cancel(make_pooler, make_gate, db, wire, cleanup):
+    gate = make_gate(db)
+    pooler = make_pooler(databases={"db": gate.entry}, default_pool_size=1, cancel_wait_timeout=600)
+    client = wire(pooler)
+    with db.gate():
+        client.send(m.query(f"do $$ begin prepare made as select 1; perform {GATE}; end $$"))
+        db.wait_at_gate()
+        sender = send_cancel(pooler, client.key, cleanup)
+        wait_until(lambda: gate.held)
+    assert not client.read_until("Z").errors
+    assert sender.is_silent() and db.backends("query like 'do $$ begin prepare made%'")
+    gate.opened.set()
+    assert client.value("execute made") == "1"
 
 
 @pytest.mark.threaded

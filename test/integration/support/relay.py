@@ -4,6 +4,7 @@
     pooler = make_pooler(databases={"db": relay.entry})
     relay.split = 1                     # forwards one byte at a time
     relay.stall(); relay.resume()       # forwards nothing meanwhile, not even a close
+    relay.garbled = b"BEGIN"            # these bytes reach the target as as many question marks
     relay.drop()                        # closes the open connections
     relay.refuse(); relay.listen()      # refuses new connections meanwhile
     b"PGBOUNCER_" in relay.sent         # with relay.record = True: all that went to the target
@@ -21,6 +22,7 @@ class Relay(Listener):
     def __init__(self, target, **address):
         self.target = (target.host, target.port)
         self.split = None
+        self.garbled = None
         self.record = False
         self.delay = 0
         self.flights, self.answered = 0, True
@@ -57,6 +59,8 @@ class Relay(Listener):
                 self.answered = record is self.received
                 if self.record:
                     record += data
+                if self.garbled and record is self.sent:
+                    data = data.replace(self.garbled, b"?" * len(self.garbled))
                 sink.sendall(data)
                 if self.split:
                     time.sleep(0.0002)  # lets the peer read this piece alone
