@@ -55,8 +55,8 @@ def test_a_shape_is_rewritten_once_it_has_repeated(make_pooler, pool_mode):
             client.query(POINT)
         assert prepared_texts(client) == []
         warm(pooler, client, POINT)
+        client.query(POINT)  # the earlier calls may have followed a proof, and so have not been timed
         assert prepared_texts(client) == ["select id from t where id = $1"]
-        client.query(POINT)  # an earlier call may have followed its proof, and so has not been timed
     row = rewrite_row(pooler, "from t")
     assert (row["state"], row["reason"]) == ("prepared", None) and row["simple_time"] > 0 and row["prepared_time"] > 0
     counted = next(query for query in pooler.console("SHOW QUERIES") if query["fingerprint"] == row["fingerprint"])
