@@ -194,7 +194,7 @@ def test_user_switch_covers_every_thread_and_file(make_pooler, user, flags):
 def test_root_is_a_warning(make_pooler):
     pooler = make_pooler(start=False)
     start_as_root(pooler)
-    assert "WARNING running as root" in pooler.log() and pooler.value("select 1") == 1
+    assert pooler.value("select 1") == 1 and "WARNING running as root" in pooler.log()
 
 
 def test_user_switch_without_the_right_is_fatal(make_pooler):

@@ -79,10 +79,14 @@ class Endpoint:
         argv = [self.bindir / program, *(["-X"] if program == "psql" else []), *args]
         return run(argv, env=env, check=check, input=input, unprivileged=False)
 
-    def log(self):
+    def _read_log(self):
         return self.log_path.read_text(errors="replace")
+
+    def log(self):
+        return self._read_log()
 
     def wait_for_log(self, pattern, count=1):
         """Waits until the regular expression has matched `count` times, and returns the last match."""
-        wait_until(lambda: len(re.findall(pattern, self.log())) >= count, f"the log has {pattern!r} {count} time(s)")
-        return list(re.finditer(pattern, self.log()))[-1]
+        wait_until(lambda: len(re.findall(pattern, self._read_log())) >= count,
+                   f"the log has {pattern!r} {count} time(s)")
+        return list(re.finditer(pattern, self._read_log()))[-1]

@@ -23,16 +23,18 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psycopg
 import psycopg.rows
 
 from .endpoint import PASSWORDS, Endpoint
-from .system import (DEADLINE, as_server_account, free_port, is_listened_on, make_dir, memory_kb, release_port, run,
-                     spawn, wait_until, write_file)
+from .system import (DEADLINE, as_server_account, free_port, is_listened_on, is_thread_busy, make_dir, memory_kb,
+                     release_port, run, spawn, wait_until, write_file)
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: runtime error: ")
+LOG_GATHER_SECONDS = 0.025  # a little more than GATHER_USEC in src/base/log.c
 BUSY_COLUMNS = ("cl_waiting", "cl_active_cancel_req", "cl_waiting_cancel_req", "sv_active", "sv_active_cancel",
                 "sv_being_canceled", "sv_tested", "sv_login")
 
@@ -196,6 +198,13 @@ class Pooler(Endpoint):
             release_port(self.port)
             print(f"--- output of the pooler on port {self.port}\n{self.log()[-20000:]}")
         assert not self.sanitizer_report(), self.sanitizer_report()
+
+    def log(self):
+        """All that has been logged until now. The thread that writes it may lag behind a reply to a client."""
+        if self.process:
+            time.sleep(LOG_GATHER_SECONDS)
+            wait_until(lambda: not is_thread_busy(self.pid, "pgtally-log"), "the log is written")
+        return self._read_log()
 
     def sanitizer_report(self):
         """The start of the first one, or an empty string."""

@@ -140,6 +140,15 @@ def wait_until(condition, what=None, timeout=DEADLINE):
     return result
 
 
+def is_thread_busy(pid, name):
+    """Whether a thread of that name is running, or waits for a core or the disk."""
+    for path in Path(f"/proc/{pid}/task").glob("*/stat"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if path.read_text().split()[1:3] in ([f"({name})", "R"], [f"({name})", "D"]):
+                return True
+    return False
+
+
 def memory_kb(pid, field="VmRSS"):
     """A figure from the process's status file: VmRSS now, or VmHWM at its highest."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
