@@ -1,5 +1,6 @@
 """What is done to the pooler and its server while the customers work. Each fault loops on a thread of its own."""
 import collections
+import contextlib
 import random
 import threading
 import time
@@ -9,6 +10,9 @@ from dataclasses import dataclass
 from bank import Violation
 from customer import Customer
 from stage import Stage
+from support.pooler import ReloadedMidway
+
+UPGRADE_ATTEMPTS = 10
 
 
 @dataclass
@@ -46,8 +50,11 @@ class Faults:
 
     def upgrade(self, _: random.Random) -> None:
         self.counts.update(self.stage.worker_counts())
-        with self.files_are_whole:
-            self.stage.pooler.take_over()
+        for _attempt in range(UPGRADE_ATTEMPTS):
+            with self.files_are_whole, contextlib.suppress(ReloadedMidway):
+                self.stage.pooler.take_over()
+                return
+        raise Violation(f"{UPGRADE_ATTEMPTS} takeovers in a row were refused for a reload")
 
     def pause(self, dice: random.Random) -> None:
         scope = dice.choice(["", self.stage.near.name])

@@ -39,6 +39,10 @@ BUSY_COLUMNS = ("cl_waiting", "cl_active_cancel_req", "cl_waiting_cancel_req", "
                 "sv_being_canceled", "sv_tested", "sv_login")
 
 
+class ReloadedMidway(Exception):
+    """A takeover was refused because a reload came in between. The old process goes on serving."""
+
+
 def _pairs(entry):
     if isinstance(entry, str):
         return entry
@@ -126,10 +130,13 @@ class Pooler(Endpoint):
                         **{"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options})
 
         def is_up():
+            status = new.poll()
             with self.log_path.open(errors="replace") as log:
                 log.seek(start)
                 text = log.read()
-            assert new.poll() is None, f"the new process exited with {new.returncode}:\n{text[-5000:]}"
+            if status == 1 and re.search(rf"\[{new.pid}\] FATAL .*changed meanwhile; try again", text):
+                raise ReloadedMidway
+            assert status is None, f"the new process exited with {status}:\n{text[-5000:]}"
             return f"[{new.pid}] LOG process up" in text
         wait_until(is_up, "the new process is up")
         old, self.process = self.process, new
