@@ -424,6 +424,11 @@ def test_deliberate_differences(twins, pg):
     theirs, ours = client.last_words()
     assert (theirs[-1], ours) == ("server conn crashed?", ["terminating connection due to administrator command"])
 
+
+def test_only_pgbouncer_applies_part_of_a_bad_file(make_pooler, make_peer, pg, cleanup):
+    """The logs are not compared, since PgBouncer goes on to close its servers."""
+    twins = Twins(*(make(server=pg, auth_type="md5", default_pool_size=2) for make in (make_peer, make_pooler)),
+                  cleanup)
     for pooler in twins.poolers:
         pooler.write(pooler.ini_path.name, "[pgbouncer]\ndefault_pool_size = 7\nnonsense = 1\n")
     assert twins.admin.ours.query("RELOAD").errors
