@@ -121,7 +121,7 @@ def test_stray_cancels_give_no_wrong_value(make_pooler, db, script, storm, proto
     db.sql(SCHEMA)
     rewriting = {"auto_prepare": "always", "auto_prepare_threshold": 0} if script is repeated_reads else {}
     pooler = make_pooler(default_pool_size=1, log_connections=0, log_disconnections=0, **rewriting)
-    encode = m.query if protocol == "simple" else lambda sql: m.extended(sql) + m.sync()
+    encode = m.query if protocol == "simple" else m.extended_query
     cancel, excused = STORMS[storm]
     actors = [Actor(pooler, name, script, encode, excused | {"55000"}) for name in "ab"]
     for actor in actors * 8:

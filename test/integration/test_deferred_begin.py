@@ -14,12 +14,7 @@ LONG = 600
 IN_TRANSACTION = "state like 'idle in transaction%'"
 
 
-def simple(sql):
-    return m.query(sql)
-
-
-def extended(sql):
-    return m.extended(sql) + m.sync()
+simple, extended = m.query, m.extended_query
 
 
 def described(sql):

@@ -159,7 +159,7 @@ def test_sql_deallocate_of_a_protocol_statement(db, varied_pooler, deallocate):
 
 
 @pytest.mark.parametrize("command", ["deallocate all", "discard all"])
-@pytest.mark.parametrize("send", [m.query, lambda sql: m.extended(sql) + m.sync()], ids=["simple", "extended"])
+@pytest.mark.parametrize("send", [m.query, m.extended_query], ids=["simple", "extended"])
 def test_dropping_all_statements(pair, command, send):
     first, second = pair
     for client in pair:

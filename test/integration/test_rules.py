@@ -164,7 +164,7 @@ def test_a_timeout_cancels_the_statement(db, pooler, wire, request_):
     assert counts(pooler) == (1, 0, 0, 1)
 
 
-@pytest.mark.parametrize("form", [m.query, lambda sql: m.extended(sql) + m.sync()], ids=["simple", "extended"])
+@pytest.mark.parametrize("form", [m.query, m.extended_query], ids=["simple", "extended"])
 @pytest.mark.parametrize("opening", ["select", HOLD])
 def test_a_timeout_spares_the_statement_behind_its_own(make_pooler, wire, form, opening):
     """The first statement ends at about the time of its cancel."""

@@ -55,7 +55,7 @@ def test_temp_buffers_can_be_set_after_another_client_used_a_temporary_table(mak
     assert client.value("show temp_buffers") == "16MB"
 
 
-@pytest.mark.parametrize("protocol", [m.query, lambda sql: m.extended(sql) + m.sync()], ids=["simple", "extended"])
+@pytest.mark.parametrize("protocol", [m.query, m.extended_query], ids=["simple", "extended"])
 def test_a_restore_and_a_probe_take_no_round_trip_of_their_own(db, make_pooler, make_relay, wire, protocol):
     relay = make_relay(db)
     pooler = make_pooler(default_pool_size=1, databases={db.dbname: relay.entry})

@@ -4,7 +4,7 @@ import pytest
 from support import messages as m
 from support.system import wait_until
 
-PROTOCOLS = {"simple": m.query, "extended": lambda sql: m.extended(sql) + m.sync()}
+PROTOCOLS = {"simple": m.query, "extended": m.extended_query}
 
 
 @pytest.fixture(params=PROTOCOLS)

@@ -136,6 +136,11 @@ def extended(sql, values=(), name=""):
     return parse(sql, name) + run_prepared(name, values)
 
 
+def extended_query(sql):
+    """What `query` is in the simple protocol: a whole request, with its Sync."""
+    return extended(sql) + sync()
+
+
 # Messages from a server, for fake_server.py.
 
 def authentication(code=0, data=b""):
