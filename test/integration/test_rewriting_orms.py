@@ -84,8 +84,9 @@ def test_lib_pq(db, make_pooler, make_relay, workdir):
     for conninfo in ("binary_parameters=no", "binary_parameters=yes"):
         relay = make_relay(db)
         relay.record = True
+        # No proof is sent inside a transaction, so the BEGIN must be held until the UPDATE, however late that comes.
         pooler = make_pooler(databases={"db": relay.entry}, auto_prepare="always", auto_prepare_threshold=0,
-                             default_pool_size=1)
+                             default_pool_size=1, defer_begin=60)
         expected = output(db, conninfo)
         assert expected.count("23505") == rounds and "22P02" in expected and "42703" in expected
         start = time.monotonic()
