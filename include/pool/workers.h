@@ -28,6 +28,7 @@ struct proxy_state {
 	usec_t started;      /* since 1970; set before the workers start */
 	_Atomic int consoles;
 	_Atomic int servers; /* every server slot in use */
+	_Atomic int cancels; /* on their way out; one may outlive both its client and its server's slot */
 };
 extern struct proxy_state proxy_state;
 

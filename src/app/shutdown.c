@@ -100,7 +100,7 @@ static bool wait_is_over(void)
 		state.clock_began = clock_now(); /* only clients that do not read their last reply have a deadline */
 		return false;
 	}
-	if (for_servers ? !on_any_worker(note_unsent_replies) : clients <= 0)
+	if ((for_servers ? !on_any_worker(note_unsent_replies) : clients <= 0) && !proxy_state.cancels)
 		log_info("%s connections dropped, exiting", for_servers ? "server" : "client");
 	else if (state.mode != ADMIN_SHUTDOWN_WAIT_FOR_CLIENTS && timeout && clock_now() - state.clock_began >= timeout)
 		log_warning("drain_timeout has passed, closing %d client connection(s)", clients);

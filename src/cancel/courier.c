@@ -4,6 +4,7 @@
 #include "cancel/keys.h"
 #include "net/tls.h"
 #include "pool/worker.h"
+#include "pool/workers.h"
 #include "wire/build.h"
 
 #include <event2/event.h>
@@ -48,6 +49,7 @@ static void finish(struct courier *courier, const char *why)
 	courier->task.run = destroy;
 	loop_defer_last(this_loop, &courier->task);
 	courier->parcel.done(courier->parcel.arg, why ? failure : DELIVERED, why);
+	proxy_state.cancels--; /* only now, since `done` may send the next */
 }
 
 static void on_input(struct conn *conn)
@@ -157,6 +159,7 @@ bool courier_send(const struct parcel *parcel)
 	if (!couriers.next)
 		list_init(&couriers);
 	list_append(&couriers, &courier->link);
+	proxy_state.cancels++;
 	list_init(&courier->task.link);
 	courier->task.run = start;
 	loop_defer(this_loop, &courier->task);

@@ -470,7 +470,7 @@ static void relay(void)
 			log_info("handed over; this process stays for the encryption of %d connection(s)",
 			         tunnel_count());
 	}
-	if (giver.successor.channel.fd < 0 && !tunnel_count() && http_socket() < 0) {
+	if (giver.successor.channel.fd < 0 && !tunnel_count() && http_socket() < 0 && !proxy_state.cancels) {
 		log_info("handed over, exiting");
 		giver.hooks->exit();
 	}

@@ -3,6 +3,7 @@ import itertools
 import re
 import signal
 import socket
+import subprocess
 import threading
 import time
 
@@ -62,6 +63,31 @@ def test_sigquit_or_a_second_signal_exits_at_once(pg, make_pooler, signals):
         for name in signals:
             begin_shutdown(pooler, getattr(signal, name))
         assert pooler.wait_for_exit() == 0 and not client.read_to_close().tags
+
+
+@pytest.mark.parametrize("ending", ["WAIT_FOR_SERVERS", "WAIT_FOR_CLIENTS", "DRAIN", "upgrade"])
+def test_the_query_of_a_vanished_client_is_cancelled_before_the_exit(db, make_pooler, make_relay, ending):
+    """With TLS, a cancel request can be sent only once the server has answered."""
+    relay = make_relay(db)
+    pooler = make_pooler(databases={"db": relay.entry}, tls=True, cancel_wait_timeout=600)
+    process = pooler.process
+    with db.gate():
+        with pooler.wire() as client:
+            client.send(m.query(f"select {GATE}"))
+            db.wait_at_gate()
+            if ending == "upgrade":
+                pooler.take_over()
+            else:
+                pooler.console(f"SHUTDOWN {ending}")
+            relay.stall()
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(4)  # longer than a closed server keeps its place in the pool
+        relay.resume()
+        db.wait_at_gate(0)
+    if ending == "upgrade":
+        pooler.wait_for_predecessors()
+    else:
+        assert pooler.wait_for_exit() == 0
 
 
 @pytest.mark.parametrize("command", ["WAIT_FOR_SERVERS", "WAIT_FOR_CLIENTS", "DRAIN"])
