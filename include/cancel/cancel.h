@@ -33,6 +33,8 @@ void cancel_unregister(struct client *client);
 void cancel_request(struct client *sender, const uint8_t *key, size_t len);
 /* Cancels what the server is running, between server_cancel_begin and server_cancel_done. */
 void cancel_server(struct server *server);
+/* If the client is attached to a server: cancels its request now or, if that has yet to run, notes it for then. */
+void cancel_attached(struct client *client);
 /* The worker is about to end: close whatever is under way. */
 void cancel_worker_stop(void);
 /* Control thread: each peer that a request has been sent to. `row` runs on a worker while the caller waits. */

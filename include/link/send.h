@@ -13,8 +13,8 @@
 
 enum errand_kind {
 	ERRAND_UPKEEP,    /* any that no other part needs to tell apart */
-	ERRAND_RESTORE,   /* readies or reads the session, and leaves its transaction status as it was. Its
- ParameterStatus is not the client's doing */
+	ERRAND_RESTORE,   /* readies or reads the session, and leaves its transaction status as it was.
+	                   * Its ParameterStatus is not the client's doing */
 	ERRAND_PROBE,     /* asks what a client's request has done to the session */
 	ERRAND_BEGIN,     /* a client's BEGIN that was answered earlier */
 	ERRAND_SPLICE,    /* a client's request with the pooler's statements around it */

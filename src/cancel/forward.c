@@ -7,6 +7,7 @@
 #include "cancel/courier.h"
 #include "cancel/request.h"
 #include "dial/origin.h"
+#include "link/input.h"
 #include "link/server.h"
 #include "pool/worker.h"
 
@@ -127,4 +128,10 @@ void forward_to_server(struct server *server, struct cancel_request *request)
 void cancel_server(struct server *server)
 {
 	forward_to_server(server, NULL);
+}
+
+void cancel_attached(struct client *client)
+{
+	if (client->link == LINK_ATTACHED && client_aim_cancel(client))
+		cancel_server(client->server);
 }

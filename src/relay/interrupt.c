@@ -1,6 +1,5 @@
 #include "relay/interrupt.h"
 
-#include "cancel/cancel.h"
 #include "console/console.h"
 #include "link/input.h"
 #include "link/link.h"
@@ -26,10 +25,4 @@ struct server *client_interrupt(struct client *client)
 		client_answer_canceled(client, true);
 	}
 	return NULL;
-}
-
-void client_repeat_cancel(struct client *client)
-{
-	if (client_aim_cancel(client))
-		cancel_server(client->server);
 }

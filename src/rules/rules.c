@@ -285,8 +285,7 @@ static void on_deadline(struct task *task)
 
 	own->timing->timed_out += !own->timed_out;
 	own->timed_out = true;
-	if (own->client->link == LINK_ATTACHED && client_aim_cancel(own->client))
-		cancel_server(own->client->server);
+	cancel_attached(own->client);
 	loop_defer_until(this_loop, &own->deadline, worker_now() + CANCEL_AGAIN);
 }
 
