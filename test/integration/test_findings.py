@@ -76,7 +76,7 @@ def test_why_clients_wait(make_pooler, wire, holding, kind):
 
 
 def test_requests_that_die_in_the_queue_are_counted(make_pooler, wire):
-    pooler = make_pooler(default_pool_size=1, query_wait_timeout=0.3)
+    pooler = make_pooler(default_pool_size=1, query_wait_timeout=0.3, defer_begin=60)
     wire(pooler).run(HOLD)
     for opening in [], ["begin"]:
         client = wire(pooler)
