@@ -116,9 +116,15 @@ void predecessors_pass_on(struct channel *successor)
 {
 	list_each_safe(link, &predecessors) {
 		struct predecessor *predecessor = container_of(link, struct predecessor, link);
-		struct record *record = record_new(RECORD_PREDECESSOR);
 
 		channel_send(&predecessor->partner.channel, record_new(RECORD_RELEASE));
+		/* The successor would not have seen its DONE, and would take its end for a loss. */
+		if (predecessor->done) {
+			on_ended(&predecessor->partner.channel);
+			continue;
+		}
+
+		struct record *record = record_new(RECORD_PREDECESSOR);
 		if (record) {
 			put_u32(&record->body, predecessor->pid);
 			holdings_put(&record->body, &predecessor->holdings);

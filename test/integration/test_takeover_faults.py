@@ -208,19 +208,45 @@ def session_state(**values):
     return settings(**values) * 3
 
 
-def test_a_hand_over_in_version_1_is_taken(db, make_pooler, cleanup):
-    """This must not follow a change to the format, since later releases take over from this one."""
-    pooler = make_pooler()
+def play_the_old_process(pooler, cleanup):
+    """Stops the pooler and starts it with -R. Returns the socket that it has called at, and the connection."""
     address = rendezvous(pooler)
     pooler.stop()
     door = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
     door.bind(address)
     with as_server_account():
         door.listen()
-    pooler.process = spawn([pooler.binary, "-R", pooler.ini_path], cwd=pooler.dir)
+    with pooler.log_path.open("ab") as log:
+        pooler.process = spawn([pooler.binary, "-R", pooler.ini_path], cwd=pooler.dir, stderr=log)
     old = cleanup.enter_context(contextlib.closing(Peer(door.accept()[0])))
     assert old.read() == ("h", MAGIC + struct.pack("!III", 1, 1, pooler.pid))
+    return door, old
 
+
+def test_a_process_that_has_finished_is_not_reported_lost_by_the_next_but_one(make_pooler, cleanup):
+    pooler = make_pooler()
+    door, old = play_the_old_process(pooler, cleanup)
+    listener = cleanup.enter_context(socket.create_server(("127.0.0.1", pooler.port)))
+    old.send("O", struct.pack("!III", 1, 4242, 64))
+    for kind, sock in ((b"\0", listener), (b"\3", door)):
+        sock.setblocking(False)
+        old.send("L", kind + string(""), [sock.fileno()])
+    old.send("A")
+    assert old.read() == ("y", b"")
+    old.send("G", struct.pack("!IBBQ", pooler.pid, 0, 0, 100))
+    old.send("Z")
+    assert pooler.value("select 1") == 1
+    pooler.take_over()
+    old.read_until("r")
+    old.close()
+    pooler.wait_for_log("process 4242 (has handed over|ended)")
+    assert "WARNING" not in pooler.log()
+
+
+def test_a_hand_over_in_version_1_is_taken(db, make_pooler, cleanup):
+    """This must not follow a change to the format, since later releases take over from this one."""
+    pooler = make_pooler()
+    _, old = play_the_old_process(pooler, cleanup)
     pooler.port = free_port()
     listener = cleanup.enter_context(socket.create_server(("127.0.0.1", pooler.port)))
     client = cleanup.enter_context(Client("127.0.0.1", pooler.port))
