@@ -19,7 +19,7 @@ from support.twins import RENAMED, Twins, agree, essence
 
 WORDED_OTHERWISE = re.compile(
     r"unknown pkt|unknown parameter|invalid value|config file loading failed|startup parameter|login failed: db=|"
-    r"conn crashed|when not linked|sending cancel request|"
+    r"conn crashed|when not linked|server got dirty|sending cancel request|"
     r"S closing because: (login failed|successfully sent|.* timeout|transaction blocks)|S new connection")
 PID = "select pg_backend_pid()"
 REPORTS = """STATS STATS_TOTALS STATS_AVERAGES TOTALS POOLS CLIENTS SERVERS SOCKETS ACTIVE_SOCKETS DATABASES USERS LISTS

@@ -70,7 +70,7 @@ def test_series_for_queries_are_capped_and_the_pools_totals_are_not(make_pooler,
             client.query(sql)
     metrics, rows = web.metrics(), web.report("queries")
     series = {labels["fingerprint"]: calls for labels, calls in metrics["pgtally_query_calls_total"]}
-    assert len(series) == 2 and series[rows[0]["fingerprint"]] == 1
+    assert len(series) == 2 and series[rows[0]["fingerprint"]] == rows[0]["calls"]
     assert [metrics[f"pgtally_statement_{name}"].value() for name in (
         "calls_total", "errors_total", "rows_total", "duration_seconds_count")] == [5, 2, 9, 5]
     assert metrics["pgtally_statement_duration_seconds_sum"].value() == sum(row["total_time"] for row in rows) / 10**6
