@@ -32,6 +32,7 @@ enum owed_flag {
 	OWED_USES_NAMES = 1 << 10, /* its SQL may use prepared statements by name */
 	OWED_CHANGES_NAMES = 1 << 11, /* its SQL has a PREPARE or a DEALLOCATE */
 	OWED_MAKES_ALIAS = 1 << 12,   /* a Parse that goes under its client's own name */
+	OWED_EXPENDABLE = 1 << 13,    /* an errand that may wait for a lock, and can fail unseen by the client */
 };
 
 struct owed {

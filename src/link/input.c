@@ -122,8 +122,11 @@ void client_note_cancel(struct client *client)
 	conn_schedule(&client->conn);
 }
 
+/* A cancel that struck one of these would be spent, and the client would not hear of it. */
 static bool is_poolers_own(const struct owed *owed)
 {
+	if (owed->errand && (!owed->errand->reply || owed->flags & OWED_EXPENDABLE))
+		return true;
 	return owed_is(owed, ERRAND_RESTORE) || owed_is(owed, ERRAND_PROBE) || owed_is(owed, ERRAND_PROOF);
 }
 

@@ -256,8 +256,11 @@ void alias_copy(struct alias *alias, struct definition *definition, struct clien
 
 void alias_describe(struct server *server, struct alias *alias, struct definition *definition)
 {
+	struct owed *owed = describe(server, alias, definition);
+
 	alias->signature = (struct signature){0};
-	describe(server, alias, definition)->marks = ORIGINAL;
+	owed->marks = ORIGINAL;
+	owed->flags |= OWED_EXPENDABLE;
 }
 
 /* The message may be in any language, with any quotes. */

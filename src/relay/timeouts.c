@@ -92,6 +92,12 @@ static void review_waiters(struct shard *shard, struct list *queue)
 		shard_refuse(shard, 0, first->since, SQLSTATE_POOLER, "query_wait_timeout");
 }
 
+/* Whether an errand should give way to a cancel that is being kept for the request behind it. */
+static bool is_in_the_way(const struct server *server, const struct owed *head)
+{
+	return head->flags & OWED_EXPENDABLE && !server->cancels && overdue(head->sent, WORKER_TICK);
+}
+
 static void review_active_client(struct client *client)
 {
 	struct server *server = client->server;
@@ -109,6 +115,8 @@ static void review_active_client(struct client *client)
 		client_fatal(client, NULL, "idle transaction timeout");
 	else if (overdue(client->xact_start, settings.transaction_timeout))
 		client_fatal(client, NULL, "transaction timeout");
+	else if (client->canceled && head && is_in_the_way(server, head))
+		cancel_server(server);
 	else if (!head && client->link != LINK_BATCHED)
 		server_settle(server);
 }

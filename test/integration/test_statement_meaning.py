@@ -248,6 +248,7 @@ def test_a_parse_of_a_text_that_has_since_failed_waits_for_a_server(db, pooler, 
 def test_a_cancel_ends_a_request_whose_statement_is_being_prepared(db, pooler, wire):
     client, locker = wire(pooler), wire(db)
     client.run("prepare q as table t")
+    pooler.wait_for_rest()
     pooler.console("RECONNECT")
     locker.run("begin; lock t")
     client.send(m.query("execute q"))

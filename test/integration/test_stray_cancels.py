@@ -2,6 +2,7 @@
 import pytest
 
 from support import messages as m
+from support.postgres import GATE
 from support.system import wait_until
 
 PROTOCOLS = {"simple": m.query, "extended": m.extended_query}
@@ -78,3 +79,26 @@ def test_a_cancel_is_kept_for_a_query_that_waits_behind_a_question(make_pooler, 
     holder.run("commit")
     assert client.read_until("Z").sqlstates == ["57014"]
     assert client.value("fetch c") == "1"
+
+
+@pytest.mark.parametrize("sql", ["execute q", "table t"])
+def test_a_cancel_ends_a_query_behind_a_question_that_waits_for_a_lock(make_pooler, db, wire, request_of, sql):
+    """The pooler asks for the description of what a PREPARE has made, and by then another has locked its table."""
+    def waiting(query):
+        return wait_until(lambda: db.backends(f"wait_event = 'relation' and query {query}"))
+
+    db.sql("create table t as select 7 as n")
+    pooler = make_pooler(default_pool_size=1)
+    client, locker = wire(pooler), wire(db)
+    with db.gate():
+        client.send(m.query(f"prepare q as table t; select {GATE}"))
+        db.wait_at_gate()
+        locker.send(m.query("begin; lock t"))
+        waiting("like '%lock t'")
+    assert not client.read_until().errors and not locker.read_until().errors
+    waiting("not like '%lock t'")
+    client.send(request_of(sql))
+    client.cancel()
+    assert client.read_until().sqlstates == ["57014"]
+    locker.run("commit")
+    assert client.value("execute q") == "7"
