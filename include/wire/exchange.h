@@ -33,6 +33,7 @@ enum owed_flag {
 	OWED_CHANGES_NAMES = 1 << 11, /* its SQL has a PREPARE or a DEALLOCATE */
 	OWED_MAKES_ALIAS = 1 << 12,   /* a Parse that goes under its client's own name */
 	OWED_EXPENDABLE = 1 << 13,    /* an errand that may wait for a lock, and can fail unseen by the client */
+	OWED_CANCELED = 1 << 14,      /* was cancelled before it began, so the cancel is repeated until it ends */
 };
 
 struct owed {

@@ -137,6 +137,20 @@ static bool has_unsent_request(const struct client *client)
 	return buf_len(in) && !client->passing && *buf_bytes(in) && strchr("QPBDEF", *buf_bytes(in));
 }
 
+/* A cancel that sets out as its request begins may reach the backend first, which then ignores it. */
+static void mark_canceled(const struct exchange *x)
+{
+	for (uint32_t i = 0; i < x->count; i++) {
+		struct owed *owed = exchange_at(x, i);
+
+		if (owed->request == 'S' || is_poolers_own(owed))
+			break;
+		owed->flags |= OWED_CANCELED;
+		if (owed->request == 'Q' || owed->request == 'F')
+			break;
+	}
+}
+
 struct server *client_aim_cancel(struct client *client)
 {
 	const struct exchange *x = &client->server->exchange;
@@ -146,6 +160,8 @@ struct server *client_aim_cancel(struct client *client)
 		ahead++;
 
 	bool runs = x->count && !ahead && !client->server->conn.corked;
+	if (runs && client->canceled)
+		mark_canceled(x);
 	client->canceled = !runs && (ahead < x->count || has_unsent_request(client));
 	return runs ? client->server : NULL;
 }

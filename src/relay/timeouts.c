@@ -92,10 +92,11 @@ static void review_waiters(struct shard *shard, struct list *queue)
 		shard_refuse(shard, 0, first->since, SQLSTATE_POOLER, "query_wait_timeout");
 }
 
-/* Whether an errand should give way to a cancel that is being kept for the request behind it. */
-static bool is_in_the_way(const struct server *server, const struct owed *head)
+/* Whether a cancel that was kept has missed its request, or is held up by an errand that may give way. */
+static bool needs_cancel(const struct client *client, const struct owed *head)
 {
-	return head->flags & OWED_EXPENDABLE && !server->cancels && overdue(head->sent, WORKER_TICK);
+	return (head->flags & OWED_CANCELED || (client->canceled && head->flags & OWED_EXPENDABLE)) &&
+	       !client->server->cancels && overdue(head->sent, WORKER_TICK);
 }
 
 static void review_active_client(struct client *client)
@@ -115,7 +116,7 @@ static void review_active_client(struct client *client)
 		client_fatal(client, NULL, "idle transaction timeout");
 	else if (overdue(client->xact_start, settings.transaction_timeout))
 		client_fatal(client, NULL, "transaction timeout");
-	else if (client->canceled && head && is_in_the_way(server, head))
+	else if (head && needs_cancel(client, head))
 		cancel_server(server);
 	else if (!head && client->link != LINK_BATCHED)
 		server_settle(server);

@@ -65,13 +65,18 @@ def test_a_query_does_not_run_behind_a_restore_that_an_administrator_cancels(sta
     assert db.sql("select count(*) from t") == [(0,)]
 
 
-def test_a_cancel_is_kept_for_a_query_that_waits_behind_a_question(make_pooler, db, cleanup):
-    pooler = make_pooler(default_pool_size=1)
+@pytest.mark.parametrize("split", [None, 4], ids=["quick", "overtaken"])
+def test_a_cancel_is_kept_for_a_query_that_waits_behind_a_question(make_pooler, make_relay, db, cleanup, request_of,
+                                                                   split):
+    """A query that is passed on in small pieces reaches the server after the cancel, which is then ignored."""
+    relay = make_relay(db)
+    pooler = make_pooler(databases={"db": relay.entry}, default_pool_size=1)
     client, holder = cleanup.enter_context(pooler.wire()), cleanup.enter_context(db.wire(user="postgres"))
     client.run("create temp table warm ()", "drop table warm", "begin", "declare c cursor with hold for select 1")
     holder.run("begin", "lock pg_cursors")
+    relay.split = split
     assert client.query("commit").tags == ["COMMIT"]
-    client.send(m.query("select pg_sleep(60)"))
+    client.send(request_of("select pg_sleep(60)" + " " * 4000))
     wait_until(lambda: db.backends("wait_event_type = 'Lock'") and
                any(row["pkt_avail"] for row in pooler.console("show active_sockets") if row["type"] == "C"),
                "the query waits behind the question")
