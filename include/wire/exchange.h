@@ -81,6 +81,12 @@ bool exchange_may_send(uint8_t type);
 /* Whether the head will get no reply. It is then marked OWED_SKIPPED. */
 bool exchange_head_is_void(struct exchange *x);
 
+/* Whether the server answers this type of request with ReadyForQuery. */
+static inline bool request_ends_batch(uint8_t request)
+{
+	return request == 'S' || request == 'Q' || request == 'F';
+}
+
 static inline struct owed *exchange_at(const struct exchange *x, uint32_t index)
 {
 	return &x->ring[(x->head + index) & (x->cap - 1)];

@@ -146,7 +146,7 @@ static void mark_canceled(const struct exchange *x)
 		if (owed->request == 'S' || is_poolers_own(owed))
 			break;
 		owed->flags |= OWED_CANCELED;
-		if (owed->request == 'Q' || owed->request == 'F')
+		if (request_ends_batch(owed->request))
 			break;
 	}
 }

@@ -58,7 +58,7 @@ HOT struct owed *exchange_push(struct exchange *x, uint8_t request)
 		x->unsynced = false;
 	else if (request != 'Q' && request != 'F')
 		x->unsynced = true;
-	if (request == 'S' || request == 'Q' || request == 'F')
+	if (request_ends_batch(request))
 		x->batch++;
 	return owed;
 }
@@ -98,7 +98,7 @@ static enum reply_match match_error(struct exchange *x, struct owed *head)
 	x->spare += x->ignored;
 	x->ignored = 0;
 	x->copy_wanted = false;
-	if (head->request == 'Q' || head->request == 'F' || head->request == 'S')
+	if (request_ends_batch(head->request))
 		return REPLY_PART;
 	x->skipping = true;
 	return REPLY_LAST;
