@@ -5,7 +5,6 @@
 #include "link/send.h"
 #include "prepared/prepared.h"
 
-#define SQLSTATE_QUERY_CANCELED "57014"
 /* Around requests of the pooler's that may fail, inside a client's transaction. */
 #define SAVEPOINT_SQL "SAVEPOINT pgtally"
 #define SAVEPOINT_UNDO_SQL "ROLLBACK TO pgtally; RELEASE pgtally"

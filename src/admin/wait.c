@@ -8,8 +8,6 @@
 #include "pool/worker.h"
 #include "relay/proxy.h"
 
-#define SQLSTATE_CANCELED "57014"
-
 enum { POLL_USEC = 10000 };
 
 struct wait {

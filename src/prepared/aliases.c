@@ -68,7 +68,7 @@ static void on_error(struct alias *alias, struct server *server, struct owed *ow
 			definition->signature.columns = COLUMNS_CHANGED;
 	} else if (alias->errors == ERRORS_RELAYED) {
 		errand_relay(server, owed, error);
-	} else if (alias->errors == ERRORS_KEPT && strcmp(sqlstate, SQLSTATE_QUERY_CANCELED) != 0) {
+	} else if (alias->errors == ERRORS_KEPT && strcmp(sqlstate, SQLSTATE_CANCELED) != 0) {
 		keep_error(&alias->error, error);
 	} else {
 		keep_error(&server->prepared->refusal, error);

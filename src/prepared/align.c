@@ -32,7 +32,7 @@ static void note_cancel(struct errand *errand, struct server *server, struct owe
 
 	(void)errand, (void)owed;
 	if (message->type == 'E' && !buf_len(refusal) &&
-	    strcmp(error_field(message_body(message), 'C'), SQLSTATE_QUERY_CANCELED) == 0)
+	    strcmp(error_field(message_body(message), 'C'), SQLSTATE_CANCELED) == 0)
 		buf_add(refusal, message->start, message->size);
 }
 

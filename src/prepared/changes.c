@@ -168,7 +168,7 @@ void changes_failed(struct server *server, const struct message *error)
 	if (change->action == SQL_PREPARE && change->definition->follows) {
 		prepared->code_ran = true;
 		params_assign(&prepared->code_settings, change->definition->settings);
-	} else if (change->action != SQL_PREPARE && strcmp(sqlstate, SQLSTATE_QUERY_CANCELED) != 0) {
+	} else if (change->action != SQL_PREPARE && strcmp(sqlstate, SQLSTATE_CANCELED) != 0) {
 		apply(server, change);
 	}
 }
