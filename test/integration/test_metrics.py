@@ -66,11 +66,11 @@ def test_the_exporters_metrics_agree_with_the_console(make_pooler, pg, workers, 
 def test_series_for_queries_are_capped_and_the_pools_totals_are_not(make_pooler, pg):
     web = Web(make_pooler, server=pg, metrics_max_queries=2)
     with web.pooler.wire() as client:
-        for sql in ["select pg_sleep(0.03)", "select generate_series(1, 7)", "select 1/0", "select 2/0", "select 1"]:
+        for sql in ["select pg_sleep(2)", "select generate_series(1, 7)", "select 1/0", "select 2/0", "select 1"]:
             client.query(sql)
     metrics, rows = web.metrics(), web.report("queries")
     series = {labels["fingerprint"]: calls for labels, calls in metrics["pgtally_query_calls_total"]}
-    assert len(series) == 2 and series[rows[0]["fingerprint"]] == rows[0]["calls"]
+    assert len(series) == 2 and series[rows[0]["fingerprint"]] == 1
     assert [metrics[f"pgtally_statement_{name}"].value() for name in (
         "calls_total", "errors_total", "rows_total", "duration_seconds_count")] == [5, 2, 9, 5]
     assert metrics["pgtally_statement_duration_seconds_sum"].value() == sum(row["total_time"] for row in rows) / 10**6
