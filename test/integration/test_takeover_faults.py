@@ -11,7 +11,7 @@ import pytest
 
 from support import messages as m
 from support.client import HOLD, Client, Closed, Stream
-from support.handover import MAGIC, Peer, counted, rendezvous, settings, string
+from support.handover import MAGIC, Peer, counted, settings, string
 from support.pooler import tls_settings
 from support.system import DEADLINE, IS_ROOT, as_server_account, free_port, run, spawn, wait_until
 from support.web import Web
@@ -140,7 +140,7 @@ def test_only_the_own_account_and_root_may_take_over(make_pooler, wire):
     pooler = make_pooler()
     client = wire(pooler)
     knock = ("import socket; s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); "
-             f"s.connect({rendezvous(pooler)!r}); print(s.recv(999))")
+             f"s.connect({pooler.rendezvous!r}); print(s.recv(999))")
     stranger = run(["/usr/bin/python3", "-c", knock], unprivileged=False, user=12345)
     assert "only its own account and root" in stranger.stdout
     assert_unharmed(pooler, client)
@@ -210,10 +210,9 @@ def session_state(**values):
 
 def play_the_old_process(pooler, cleanup):
     """Stops the pooler and starts it with -R. Returns the socket that it has called at, and the connection."""
-    address = rendezvous(pooler)
     pooler.stop()
     door = cleanup.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-    door.bind(address)
+    door.bind(pooler.rendezvous)
     with as_server_account():
         door.listen()
     with pooler.log_path.open("ab") as log:

@@ -1,8 +1,6 @@
 """Speaks version 1 of the hand-over, as doc/handover.md gives it, to play either process."""
-import re
 import socket
 import struct
-from pathlib import Path
 
 from .system import DEADLINE, as_server_account
 
@@ -21,11 +19,6 @@ def settings(**values):
     return counted(b"".join(string(name) + string(values[name]) for name in sorted(values, key=str.lower)))
 
 
-def rendezvous(pooler):
-    """The address at which a running pooler awaits its successor."""
-    return "\0" + re.search(f"@(pgtally/{pooler.port}/\\w+)", Path("/proc/net/unix").read_text(errors="replace"))[1]
-
-
 class Peer:
     def __init__(self, sock):
         self.sock = sock
@@ -35,7 +28,7 @@ class Peer:
     def call(cls, pooler, lowest=1, highest=1):
         sock = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with as_server_account():
-            sock.connect(rendezvous(pooler))
+            sock.connect(pooler.rendezvous)
         peer = cls(sock)
         peer.send("h", MAGIC + struct.pack("!III", lowest, highest, 4242))
         return peer

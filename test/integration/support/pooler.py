@@ -30,8 +30,8 @@ import psycopg
 import psycopg.rows
 
 from .endpoint import PASSWORDS, Endpoint
-from .system import (DEADLINE, as_server_account, free_port, is_listened_on, is_thread_busy, make_dir, memory_kb,
-                     release_port, run, spawn, wait_until, write_file)
+from .system import (DEADLINE, as_server_account, free_port, is_listened_on, is_thread_busy, listening_unix_sockets,
+                     make_dir, memory_kb, release_port, run, spawn, wait_until, write_file)
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL|SUMMARY): \w+Sanitizer|: runtime error: ")
 LOG_GATHER_SECONDS = 0.025  # a little more than GATHER_USEC in src/base/log.c
@@ -93,6 +93,7 @@ class Pooler(Endpoint):
         if self.settings.get("client_tls_sslmode") in ("require", "verify-ca", "verify-full"):
             self.sslmode = "require"
         self.process = None
+        self.rendezvous = None  # the address at which the pooler awaits its successor
         self.predecessors = []
         self.write_config()
 
@@ -115,11 +116,11 @@ class Pooler(Endpoint):
         self.write(self.auth_path.name, "".join(f"{_quoted(k)} {_quoted(v)}\n" for k, v in self.auth.items()))
 
     def start(self, *args, wrapper=(), **options):
-        """Starts `wrapper binary args` (by default the ini file) and waits until it listens."""
+        """Starts `wrapper binary args` (by default the ini file) and waits until all its sockets listen."""
         with self.log_path.open("ab") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, **options}
             self.process = spawn([*wrapper, self.binary, *(args or [self.ini_path])], self.env, self.dir, **options)
-        wait_until(self._listens, "the pooler listens")
+        wait_until(lambda: self._listens() and self._has_started(), "the pooler listens")
         return self
 
     def take_over(self, *args, **options):
@@ -157,9 +158,14 @@ class Pooler(Endpoint):
         last = self.settings["listen_addr"].split(",")[-1].strip()
         if last and not is_listened_on(last, self.port):
             return False
-        directory = str(self.settings["unix_socket_dir"] or "")
-        with open("/proc/net/unix", errors="replace") as sockets:
-            return not directory or f"{directory}/.s.PGSQL.{self.port}\n" in sockets.read()
+        directory = self.settings["unix_socket_dir"]
+        return not directory or f"{directory}/.s.PGSQL.{self.port}" in listening_unix_sockets()
+
+    def _has_started(self):
+        """The rendezvous is the last socket that a start opens, after those for clients and for HTTP."""
+        found = [name for name in listening_unix_sockets() if name.startswith(f"@pgtally/{self.port}/")]
+        self.rendezvous = "\0" + found[0][1:] if found else None
+        return bool(found)
 
     def run(self, *args, **options):
         """Runs the binary to its end with these arguments, and returns the CompletedProcess."""
@@ -265,6 +271,9 @@ class Pooler(Endpoint):
 
 class PgBouncer(Pooler):
     """Debian's PgBouncer, for comparison. The signal that stops it at once depends on its version."""
+
+    def _has_started(self):
+        return True
 
     def stop(self):
         self.process.kill()

@@ -125,6 +125,13 @@ def is_listened_on(host, port):
     return False
 
 
+def listening_unix_sockets():
+    """Their names, where @ starts an abstract one. Some may be missed while others close, so poll it."""
+    accepts_connections = "00010000"
+    rows = (line.split(maxsplit=7) for line in Path("/proc/net/unix").read_text(errors="replace").split("\n"))
+    return [row[7] for row in rows if len(row) == 8 and row[3] == accepts_connections]
+
+
 def wait_until(condition, what=None, timeout=DEADLINE):
     """Polls `condition` until it returns something true, and returns that.
 
