@@ -100,8 +100,13 @@ class Bus:
                     due = max(8, due - runs // 2) if row["p50_time"] < 4500 else max(8, due)
                 else:
                     due -= runs
+        self.check_catalog()
 
-    def depart(self, *asks, first=None):
+    def check_catalog(self):
+        """A query goes alone when the catalog is due for its periodic check. An unknown name has that made now."""
+        assert self.holder.query("select no_such_function()").sqlstates == ["42883"]
+
+    def depart(self, *asks):
         """Queues each (client, template, value) or (client, bytes), in order. Returns how many were batched."""
         requests = [(client, self.request(client, *ask) if len(ask) > 1 else ask[0]) for client, *ask in asks]
         self.holder.query(HOLD)
