@@ -87,11 +87,6 @@ static inline void client_add_wait(struct client *client, usec_t waited)
 /* How long its latest checkout was queued, once. */
 usec_t client_take_wait(struct client *client);
 
-/* For an attached client that is to be cancelled. Returns its server if that is at work on one of its requests. If one
- * is unsent, or behind the pooler's own, which a cancel must not strike, sets client->canceled instead, and is to be
- * called again when that may have changed. */
-struct server *client_aim_cancel(struct client *client);
-
 /* These are for a client none of whose requests is on a server. */
 /* Sends ReadyForQuery, as for a Sync. */
 void client_answer_sync(struct client *client);

@@ -7,6 +7,7 @@
 #include "cancel/courier.h"
 #include "cancel/request.h"
 #include "dial/origin.h"
+#include "link/aim.h"
 #include "link/input.h"
 #include "link/server.h"
 #include "pool/worker.h"

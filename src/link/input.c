@@ -1,7 +1,6 @@
 #include "link/input.h"
 
 #include "base/hot.h"
-#include "link/send.h"
 #include "wire/build.h"
 
 void client_unconsume(struct client *client, const uint8_t *bytes, size_t len)
@@ -120,50 +119,6 @@ void client_note_cancel(struct client *client)
 {
 	client->canceled = true;
 	conn_schedule(&client->conn);
-}
-
-/* A cancel that struck one of these would be spent, and the client would not hear of it. */
-static bool is_poolers_own(const struct owed *owed)
-{
-	if (owed->errand && (!owed->errand->reply || owed->flags & OWED_EXPENDABLE))
-		return true;
-	return owed_is(owed, ERRAND_RESTORE) || owed_is(owed, ERRAND_PROBE) || owed_is(owed, ERRAND_PROOF);
-}
-
-static bool has_unsent_request(const struct client *client)
-{
-	const struct buf *in = &client->conn.in;
-
-	return buf_len(in) && !client->passing && *buf_bytes(in) && strchr("QPBDEF", *buf_bytes(in));
-}
-
-/* A cancel that sets out as its request begins may reach the backend first, which then ignores it. */
-static void mark_canceled(const struct exchange *x)
-{
-	for (uint32_t i = 0; i < x->count; i++) {
-		struct owed *owed = exchange_at(x, i);
-
-		if (owed->request == 'S' || is_poolers_own(owed))
-			break;
-		owed->flags |= OWED_CANCELED;
-		if (request_ends_batch(owed->request))
-			break;
-	}
-}
-
-struct server *client_aim_cancel(struct client *client)
-{
-	const struct exchange *x = &client->server->exchange;
-	uint32_t ahead = 0;
-
-	while (ahead < x->count && is_poolers_own(exchange_at(x, ahead)))
-		ahead++;
-
-	bool runs = x->count && !ahead && !client->server->conn.corked;
-	if (runs && client->canceled)
-		mark_canceled(x);
-	client->canceled = !runs && (ahead < x->count || has_unsent_request(client));
-	return runs ? client->server : NULL;
 }
 
 void client_notify_queued(struct client *client)

@@ -1,6 +1,7 @@
 #include "link/send.h"
 
 #include "base/hot.h"
+#include "link/aim.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "wire/build.h"
@@ -286,6 +287,7 @@ void request_refuse_with(struct client *client, const struct request *request, s
 
 	link_events->request_refused(client, request->shape, sqlstate ? sqlstate : SQLSTATE_POOLER);
 	request_drop(client, &request->message);
+	client_drop_cancel(client);
 	if (!refusal || error->failed) {
 		free(refusal);
 		buf_free(error);

@@ -1,6 +1,7 @@
 #include "relay/interrupt.h"
 
 #include "console/console.h"
+#include "link/aim.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "relay/batch.h"

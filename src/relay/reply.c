@@ -4,6 +4,7 @@
 #include "cancel/cancel.h"
 #include "catalog/watch.h"
 #include "dial/dial.h"
+#include "link/aim.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "link/output.h"
@@ -98,8 +99,10 @@ static void relay_ending(struct server *server, struct owed *owed, const struct 
 		return;
 	if (drops_all_statements(message))
 		names_clear(&client->names);
-	if (type == 'E')
+	if (type == 'E') {
 		catalog_note_error(server);
+		client_drop_cancel(client);
+	}
 	if (type == 'C' && entry.flags & OWED_CHANGES_NAMES)
 		prepared_completed(server);
 	if (client->rules && relay_for_rules(server, &entry, message))

@@ -4,6 +4,7 @@
 #include "begin/begin.h"
 #include "cancel/cancel.h"
 #include "dial/dial.h"
+#include "link/aim.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "pool/growth.h"
@@ -92,13 +93,6 @@ static void review_waiters(struct shard *shard, struct list *queue)
 		shard_refuse(shard, 0, first->since, SQLSTATE_POOLER, "query_wait_timeout");
 }
 
-/* Whether a cancel that was kept has missed its request, or is held up by an errand that may give way. */
-static bool needs_cancel(const struct client *client, const struct owed *head)
-{
-	return (head->flags & OWED_CANCELED || (client->canceled && head->flags & OWED_EXPENDABLE)) &&
-	       !client->server->cancels && overdue(head->sent, WORKER_TICK);
-}
-
 static void review_active_client(struct client *client)
 {
 	struct server *server = client->server;
@@ -116,7 +110,7 @@ static void review_active_client(struct client *client)
 		client_fatal(client, NULL, "idle transaction timeout");
 	else if (overdue(client->xact_start, settings.transaction_timeout))
 		client_fatal(client, NULL, "transaction timeout");
-	else if (head && needs_cancel(client, head))
+	else if (head && client_cancel_is_pending(client, head) && !server->cancels && overdue(head->sent, WORKER_TICK))
 		cancel_server(server);
 	else if (!head && client->link != LINK_BATCHED)
 		server_settle(server);

@@ -86,9 +86,12 @@ def test_a_cancel_is_kept_for_a_query_that_waits_behind_a_question(make_pooler, 
     assert client.value("fetch c") == "1"
 
 
-@pytest.mark.parametrize("sql", ["execute q", "table t"])
+@pytest.mark.parametrize("sql", ["execute q", "table t", "select no_such_function() from t"])
 def test_a_cancel_ends_a_query_behind_a_question_that_waits_for_a_lock(make_pooler, db, wire, request_of, sql):
-    """The pooler asks for the description of what a PREPARE has made, and by then another has locked its table."""
+    """The pooler asks for the description of what a PREPARE has made, and by then another has locked its table.
+
+    A name that the catalog lacks has it send more errands, between that question and the query.
+    """
     def waiting(query):
         return wait_until(lambda: db.backends(f"wait_event = 'relation' and query {query}"))
 
@@ -107,3 +110,37 @@ def test_a_cancel_ends_a_query_behind_a_question_that_waits_for_a_lock(make_pool
     assert client.read_until().sqlstates == ["57014"]
     locker.run("commit")
     assert client.value("execute q") == "7"
+
+
+REMADE = {
+    "sql": m.query("execute q"),
+    "sql-in-parse": m.extended_query("execute q"),
+    "sql-in-batch": m.extended("select 1") + m.extended_query("execute q"),
+    "sql-in-code": m.query("do $$ begin execute 'execute q'; end $$"),
+    "bind": m.run_prepared("s") + m.sync(),
+    "bind-of-sql": m.run_prepared("q") + m.sync(),
+    "sql-of-parse": m.query("execute s"),
+}
+
+
+@pytest.mark.parametrize("opening", [None, "begin", "begin; select 1"], ids=["alone", "first", "later"])
+@pytest.mark.parametrize("form", REMADE)
+def test_a_cancel_ends_the_making_of_a_copy_and_spares_the_next_query(make_pooler, db, wire, form, opening):
+    db.sql("create table t as select 7 as n")
+    pooler = make_pooler(default_pool_size=1)
+    client, locker = wire(pooler), wire(db)
+    client.run("prepare q as table t")
+    assert not client.synced(m.parse("select n from t", "s"), m.run_prepared("s")).errors
+    pooler.wait_for_rest()
+    pooler.console("RECONNECT")
+    locker.run("begin", "lock t")
+    if opening:
+        client.run(opening)
+    client.send(REMADE[form] + m.query("rollback; select pg_sleep(0.5)"))
+    wait_until(lambda: db.backends("wait_event = 'relation'"), "the server waits")
+    client.cancel()
+    replies = client.read_until()
+    assert (replies.sqlstates, replies.status) == (["57014"], "E" if opening else "I")
+    assert not client.read_until().errors
+    locker.run("commit")
+    assert client.value("execute q") == "7" and client.synced(m.run_prepared("s")).rows == [("7",)]
