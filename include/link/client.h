@@ -63,6 +63,7 @@ struct front_message {
 	bool recognised : 1; /* its shape is client->statement */
 	bool reads_clock : 1;
 	bool under_way : 1; /* its server is being made ready for it, and must be kept */
+	bool refused : 1;   /* that has failed, and src/prepared has the error that it is to get */
 	/* Only src/rules writes these: it has waited for its fingerprint, been matched, and been let go to the server.
 	 */
 	bool analysed : 1, judged : 1, started : 1;

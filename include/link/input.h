@@ -15,17 +15,24 @@ static inline enum lookahead_verdict client_look_ahead(const struct client *clie
 	return lookahead_read(ahead, buf_bytes(&client->conn.in), buf_len(&client->conn.in));
 }
 
-/* Records what the Query, Parse or Bind at the front of the input is. */
+/* Records what the Query, Parse or Bind at the front of the input is. What its server has done for it stands. */
 static inline void client_note_statement(struct client *client, struct shape *shape, struct front_message front)
 {
 	shape_assign(&client->statement, shape);
+	front.recognised = true;
+	front.under_way = client->front.under_way;
+	front.refused = client->front.refused;
 	client->front = front;
-	client->front.recognised = true;
 }
 
 static inline void client_note_under_way(struct client *client)
 {
 	client->front.under_way = true;
+}
+
+static inline void client_note_refused(struct client *client)
+{
+	client->front.refused = true;
 }
 
 /* Takes n bytes off the input as dealt with, and counts them as traffic. */

@@ -27,7 +27,7 @@ struct server_prepared {
 	/* prepared_align looks at a request once more after each wait. These count its looks at all requests. */
 	uint32_t look, first_look; /* the latest, and the first at the batch of that one */
 	uint32_t look_batch;       /* the exchange's batch after the latest */
-	struct buf refusal;        /* the error that the request is to get at the next look, or empty */
+	struct buf refusal;        /* counts only while its client's request is marked as refused */
 
 	/* The PREPARE and DEALLOCATE statements of the one request that is running with any; see changes.c. */
 	struct buf changes;

@@ -50,12 +50,6 @@ void aliases_forget_all(struct server *server)
 	}
 }
 
-static void keep_error(struct buf *kept, const struct message *error)
-{
-	buf_clear(kept);
-	buf_add(kept, error->start, error->size);
-}
-
 static void on_error(struct alias *alias, struct server *server, struct owed *owed, const struct message *error)
 {
 	const char *sqlstate = error_field(message_body(error), 'C');
@@ -69,9 +63,10 @@ static void on_error(struct alias *alias, struct server *server, struct owed *ow
 	} else if (alias->errors == ERRORS_RELAYED) {
 		errand_relay(server, owed, error);
 	} else if (alias->errors == ERRORS_KEPT && strcmp(sqlstate, SQLSTATE_CANCELED) != 0) {
-		keep_error(&alias->error, error);
+		buf_clear(&alias->error);
+		buf_add(&alias->error, error->start, error->size);
 	} else {
-		keep_error(&server->prepared->refusal, error);
+		refuse_waiting_request(server, error);
 		if (alias->errors == ERRORS_REFUSE)
 			send_sync(server, &errand_ignored);
 	}

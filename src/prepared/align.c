@@ -28,12 +28,9 @@ struct alignment {
 
 static void note_cancel(struct errand *errand, struct server *server, struct owed *owed, const struct message *message)
 {
-	struct buf *refusal = &server->prepared->refusal;
-
 	(void)errand, (void)owed;
-	if (message->type == 'E' && !buf_len(refusal) &&
-	    strcmp(error_field(message_body(message), 'C'), SQLSTATE_CANCELED) == 0)
-		buf_add(refusal, message->start, message->size);
+	if (message->type == 'E' && strcmp(error_field(message_body(message), 'C'), SQLSTATE_CANCELED) == 0)
+		refuse_waiting_request(server, message);
 }
 
 /* The client is not told of settings that change during a trial, since they change back. */
@@ -296,7 +293,7 @@ enum verdict prepared_align(struct client *client, const struct request *request
 
 	if (names_are_changing(server))
 		return await_replies(client, request);
-	if (buf_len(&prepared->refusal)) {
+	if (client->front.refused) {
 		request_refuse_with(client, request, &prepared->refusal);
 		return REQUEST_TAKEN;
 	}

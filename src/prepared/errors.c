@@ -1,5 +1,6 @@
 #include "prepared/errors.h"
 
+#include "link/input.h"
 #include "link/link.h"
 #include "link/output.h"
 #include "prepared/aliases.h"
@@ -37,6 +38,17 @@ void refuse_one_too_many(struct client *client, const struct request *request, c
 {
 	_Static_assert(NAMES_MAX == 100000, "the message states the limit");
 	refuse_name(client, request, name, "54000", "is one too many: a client may have 100000");
+}
+
+void refuse_waiting_request(struct server *server, const struct message *error)
+{
+	struct client *client = server->client;
+
+	if (!client || !client->front.under_way || client->front.refused)
+		return;
+	buf_free(&server->prepared->refusal);
+	buf_add(&server->prepared->refusal, error->start, error->size);
+	client_note_refused(client);
 }
 
 enum verdict await_replies(struct client *client, const struct request *request)

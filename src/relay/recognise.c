@@ -141,7 +141,7 @@ bool recognise(struct client *client, struct request *request)
 	if (type == 'Q' || type == 'P')
 		return recognise_text(client, request);
 	names_identify(&client->names, request);
-	if (type == 'B') {
+	if (type == 'B' && !(client->front.recognised && client->statement == request->shape)) {
 		tally_note_text(client, request);
 		client_note_statement(client, request->shape, (struct front_message){0});
 	}

@@ -145,7 +145,7 @@ static bool forward(struct client *client, struct request *request)
 	}
 	if (request->text && !catalog_consult(client, request))
 		return false;
-	if (request->reach & CATALOG_UNVERIFIED && prepared_could_mislead(client))
+	if (client->front.refused || (request->reach & CATALOG_UNVERIFIED && prepared_could_mislead(client)))
 		request->reach |= SQL_EFFECT_PREPARED;
 	has_effects |= request->reach & CATALOG_TOUCHES_SESSION || message->type == 'F';
 	if (has_effects && message->type == 'B' && message->present < message->size)

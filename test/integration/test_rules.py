@@ -97,6 +97,37 @@ def test_max_active_is_exact_and_its_queue_holds_no_server(db, pooler, wire):
     assert counts(pooler) == (9, 7, 0, 0)
 
 
+def test_statements_that_were_parsed_earlier_keep_their_place_in_the_queue(db, pooler, wire):
+    db.sql("create sequence turns")
+    clients = [wire(pooler) for _ in range(5)]
+    for client in clients:
+        client.synced(m.parse(f"select {GATE}, nextval('turns')", "s"))
+    pooler.console("SET RULE r = 'user=app max_active=1'")
+    with db.gate():
+        for n, client in enumerate(clients):
+            client.send(m.run_prepared("s") + m.sync())
+            db.wait_at_gate()
+            wait_for_queued(pooler, n)
+    assert [client.read_until().rows[0][1] for client in clients] == list("12345")
+    assert counts(pooler) == (5, 4, 0, 0)
+
+
+@pytest.mark.parametrize("request_", [m.query("select 1"), m.extended_query("select 1"), m.query("execute s"),
+                                      m.run_prepared("s") + m.sync()], ids=["simple", "unnamed", "execute", "bind"])
+def test_a_statement_that_waits_for_a_server_is_judged_once(make_pooler, wire, request_):
+    pooler = make_pooler(default_pool_size=1)
+    holder, client = wire(pooler), wire(pooler, application_name="job")
+    client.synced(m.parse("select 1", "s"))
+    holder.run(HOLD)
+    pooler.console("RECONNECT")
+    pooler.console("SET RULE r = 'application=job max_rate=0.01'")
+    client.send(request_)
+    pooler.wait_for_pool(cl_waiting=1)
+    holder.run("commit")
+    assert client.read_until().rows == [("1",)]
+    assert counts(pooler) == (1, 0, 0, 0)
+
+
 def test_a_transaction_does_not_wait_for_a_client_that_needs_its_server(make_pooler, wire):
     pooler = make_pooler(default_pool_size=1, rules={"r": "tag=job:x max_active=1"})
     holder, other = wire(pooler), wire(pooler)

@@ -144,3 +144,28 @@ def test_a_cancel_ends_the_making_of_a_copy_and_spares_the_next_query(make_poole
     assert not client.read_until().errors
     locker.run("commit")
     assert client.value("execute q") == "7" and client.synced(m.run_prepared("s")).rows == [("7",)]
+
+
+@pytest.mark.parametrize("by", ["client", "administrator"])
+def test_a_cancel_that_strikes_a_copy_reaches_no_other_client(make_pooler, make_relay, db, wire, by):
+    """A Bind whose code might run any statement has all of them made first."""
+    db.sql("create table t as select 7 as n; create function run_q() returns int language plpgsql as "
+           "$$ declare n int; begin execute 'execute q' into n; return n; end $$")
+    relay = make_relay(db)
+    relay.linger = 0.1  # so that the error comes before the cancel is known to have landed
+    pooler = make_pooler(databases={"db": relay.entry}, default_pool_size=1)
+    client, other, locker = wire(pooler), wire(pooler), wire(db)
+    other.run("prepare mine as select 1")
+    client.run("prepare q as table t")
+    assert client.synced(m.extended("select run_q()", name="s")).rows == [("7",)]
+    pooler.wait_for_rest()
+    pooler.console("RECONNECT")
+    locker.run("begin", "lock t")
+    client.send(m.run_prepared("s") + m.sync())
+    waiting = wait_until(lambda: db.backends("wait_event = 'relation'"), "the server waits")
+    if by == "client":
+        client.cancel()
+    else:
+        db.admin("select pg_cancel_backend(%s)", waiting)
+    assert client.read_until().sqlstates == ["57014"]
+    assert other.value("execute mine") == "1"

@@ -5,6 +5,7 @@
     relay.split = 1                     # forwards one byte at a time
     relay.stall(); relay.resume()       # forwards nothing meanwhile, not even a close
     relay.garbled = b"BEGIN"            # these bytes reach the target as as many question marks
+    relay.linger = 0.1                  # forwards a close this many seconds late
     relay.drop()                        # closes the open connections
     relay.refuse(); relay.listen()      # refuses new connections meanwhile
     b"PGBOUNCER_" in relay.sent         # with relay.record = True: all that went to the target
@@ -24,7 +25,7 @@ class Relay(Listener):
         self.split = None
         self.garbled = None
         self.record = False
-        self.delay = 0
+        self.delay = self.linger = 0
         self.flights, self.answered = 0, True
         self.sent, self.received = bytearray(), bytearray()
         self.flowing = threading.Event()
@@ -64,5 +65,6 @@ class Relay(Listener):
                 sink.sendall(data)
                 if self.split:
                     time.sleep(0.0002)  # lets the peer read this piece alone
+        time.sleep(self.linger)
         self.flowing.wait()
         shut(sink)
