@@ -39,6 +39,7 @@ struct alias {
 	uint32_t look;    /* the last that dealt with it */
 	uint64_t wanted;  /* the id of the definition that it needed */
 	uint8_t attempts; /* to make a copy of that, for the request of that look */
+	bool guessed;     /* they did not wait for locks */
 	struct buf error; /* an ErrorResponse: why the last attempt failed */
 	char name[];
 };

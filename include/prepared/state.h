@@ -8,6 +8,8 @@
 /* Around requests of the pooler's that may fail, inside a client's transaction. */
 #define SAVEPOINT_SQL "SAVEPOINT pgtally"
 #define SAVEPOINT_UNDO_SQL "ROLLBACK TO pgtally; RELEASE pgtally"
+/* A client must not wait for the tables of a statement that it shows no sign of using. */
+#define NO_WAIT_SQL "SET LOCAL lock_timeout=1;"
 
 struct server_prepared {
 	struct statement_cache cache;

@@ -20,6 +20,7 @@ struct alignment {
 	bool needs_all; /* it shows a sign of that, or lists the statements */
 	bool lists;
 	bool unseen;                 /* the catalog's snapshot may not show all the code that it runs */
+	bool guesses;                /* the copies that are now being made are for that code alone */
 	bool rolled_back;            /* the pooler has ended a failed transaction, and must fail it again */
 	struct buf paths;            /* the statements so far that change where tables are looked for */
 	long names;                  /* how many the client has, at this point of the text */
@@ -77,13 +78,14 @@ static void try_copy(struct alignment *alignment, struct alias *alias, struct de
 	struct server *server = alignment->server;
 	bool first = !alias->attempts, in_transaction = server->exchange.status != 'I';
 	const char *paths = buf_string(&alignment->paths);
+	const char *limit = alignment->guesses ? NO_WAIT_SQL : "";
 	struct buf begin = {0};
 
 	if (server->exchange.status == 'E' && !alignment->rolled_back)
 		roll_back_early(alignment);
-	buf_printf(&begin, "%s;%s", in_transaction ? SAVEPOINT_SQL : "BEGIN", paths ? paths : "");
+	buf_printf(&begin, "%s;%s%s", in_transaction ? SAVEPOINT_SQL : "BEGIN", limit, paths ? paths : "");
 
-	bool enclosed = (in_transaction || (paths && *paths)) && buf_string(&begin);
+	bool enclosed = (in_transaction || *limit || (paths && *paths)) && buf_string(&begin);
 	if (!paths || begin.failed)
 		out_of_memory(server);
 	if (enclosed)
@@ -155,8 +157,9 @@ static void align_name(struct alignment *alignment, const char *text, bool runs)
 	if (!alias)
 		return;
 	if (prepared->look - alias->look > prepared->look - prepared->first_look ||
-	    (definition && definition->id != alias->wanted))
+	    (definition && definition->id != alias->wanted) || (alias->guessed && !alignment->guesses))
 		alias->attempts = 0;
+	alias->guessed = alignment->guesses;
 	alias->wanted = definition ? definition->id : 0;
 	alias->look = prepared->look;
 	if (definition)
@@ -209,6 +212,7 @@ static void align_all(struct alignment *alignment)
 	/* A copy that fails takes an open batch with it, which is too much for a request that shows no need of one. */
 	bool copies = alignment->needs_all || !alignment->in_batch;
 
+	alignment->guesses = !alignment->needs_all;
 	for (struct alias *alias = server->prepared->aliases, *next; alias; alias = next) {
 		next = alias->hh.next;
 		if (alias->user == WITNESS_USER ? !needs_witness

@@ -144,6 +144,14 @@ static void list_names(struct server *server)
 	send_query(server, LIST_SQL, &errand);
 }
 
+/* As NO_WAIT_SQL, which outside a transaction block would log a warning. It lasts until the Sync. */
+static void stop_waiting_for_locks(struct server *server)
+{
+	static const char sql[] = "SELECT pg_catalog.set_config('lock_timeout','1',true)";
+
+	send_hidden(server, sql, sizeof sql - 1, &errand_ignored);
+}
+
 /* A Describe fails if the statement's tables have changed since, and that must not fail the client's transaction. */
 static void describe_new(struct client *client)
 {
@@ -157,8 +165,13 @@ static void describe_new(struct client *client)
 		alias->undescribed = false;
 		if (!alias_stands_for(alias, definition))
 			continue;
+
+		/* With known columns, the question is only whether code has made it anew. */
+		bool guesses = definition->signature.columns;
 		if (in_transaction)
-			send_query(server, SAVEPOINT_SQL, &errand_ignored);
+			send_query(server, guesses ? SAVEPOINT_SQL ";" NO_WAIT_SQL : SAVEPOINT_SQL, &errand_ignored);
+		else if (guesses)
+			stop_waiting_for_locks(server);
 		alias_describe(server, alias, definition);
 		send_sync(server, &errand_ignored);
 		if (in_transaction)

@@ -7,6 +7,8 @@ from support.client import same_replies
 from support.postgres import GATE
 from support.system import wait_until
 
+NEW_FUNCTION = "create function one() returns int language sql as 'select 1'"
+
 
 @pytest.fixture
 def pooler(make_pooler):
@@ -140,3 +142,40 @@ def test_nothing_passes_a_discard_that_waits_behind_copy(db, pooler):
             client.exchange(*map(m.query, ["copy t from stdin", "discard all", "prepare p as select 1"]), until="G")
         assert [(error["S"], error["C"]) for error in client.read_to_close().errors] == [("FATAL", "08P01")]
     assert pooler.value("select 1") == 1
+
+
+@pytest.fixture
+def locked_out(db, pooler, wire):
+    """A client that has prepared q, and a direct connection that has since locked the table of q."""
+    db.sql("create table t as select 7 as n")
+    client, locker = wire(pooler), wire(db)
+    client.run("prepare q as table t")
+    pooler.wait_for_rest()
+    locker.run("begin", "lock t")
+    return client, locker
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["same-server", "other-server"])
+@pytest.mark.parametrize("queries", [
+    pytest.param(["begin", NEW_FUNCTION, "select one()", "commit"], id="new-code"),
+    pytest.param(["do $$ begin execute 'select ' || 1; end $$"], id="dynamic-sql")])
+def test_a_client_does_not_wait_for_the_tables_of_a_statement_that_it_is_not_using(pooler, locked_out, moved, queries):
+    """Code that the pooler cannot see might run the statement, or make it anew."""
+    client, locker = locked_out
+    if moved:
+        pooler.console("RECONNECT")
+    client.run(*queries)
+    pooler.wait_for_rest()
+    assert client.value("show lock_timeout") == "0"
+    locker.run("commit")
+    assert client.value("execute q") == "7"
+
+
+def test_a_statement_that_was_not_waited_for_is_waited_for_when_it_is_used(db, pooler, locked_out):
+    client, locker = locked_out
+    pooler.console("RECONNECT")
+    client.run("begin", NEW_FUNCTION)
+    client.send(m.extended("select one()") + m.extended_query("execute q"))
+    wait_until(lambda: db.backends("wait_event = 'relation' and clock_timestamp() - query_start > '0.2s'"))
+    locker.run("commit")
+    assert client.read_until().rows == [("1",), ("7",)]
