@@ -27,7 +27,11 @@ static inline bool catalog_is_needed(const struct client *client)
 
 /* Sets request->reach for a request with a text, once its client has a server. False if the client must wait. */
 bool catalog_consult(struct client *client, struct request *request);
-/* The same with no server and no check: what the snapshot says, and CATALOG_UNVERIFIED if that may not be so. */
+/* Whether a transaction of the client's is to wait for the first snapshot before it opens. One that has come from
+ * another process can have sequence values and statements, which a transaction without a snapshot would be denied. */
+bool catalog_is_awaited(const struct client *client);
+/* As catalog_consult, with no server and no check: what the snapshot says, and CATALOG_UNVERIFIED if that may not be
+ * so. */
 uint32_t catalog_peek(const struct client *client, const struct request *request);
 /* The same from what is remembered of a shape, which is CATALOG_UNVERIFIED if nothing is or a check is due. */
 uint32_t catalog_recall(const struct client *client, struct shape *shape);

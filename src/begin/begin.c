@@ -1,6 +1,7 @@
 #include "begin/begin.h"
 
 #include "base/hot.h"
+#include "catalog/watch.h"
 #include "link/input.h"
 #include "link/link.h"
 #include "link/send.h"
@@ -75,7 +76,7 @@ static bool may_hold(const struct client *client)
 
 	return shard->settings.defer_begin > 0 && shard->settings.pool_mode == POOL_TRANSACTION && !client->server &&
 	       !client->replication && !shard_paused(shard) && proxy_state.shutdown == PROXY_RUNNING &&
-	       shard->pool->working > 0 && !shard->pool->failures;
+	       shard->pool->working > 0 && !shard->pool->failures && !catalog_is_awaited(client);
 }
 
 /* A driver that runs a named BEGIN for the first time may go on to prepare the next statement in a call that blocks all

@@ -195,11 +195,19 @@ static __attribute__((noinline)) bool consult_with_care(struct client *client, s
 	return true;
 }
 
+bool catalog_is_awaited(const struct client *client)
+{
+	const struct database_catalog *shared = client->database->catalog;
+
+	return !shared->checked_at && (client->sequences || client->names.table) && catalog_is_needed(client) &&
+	       worker_now() >= shared->unreadable_until;
+}
+
 /* The statements inside a transaction cannot wait for a check, so its first one does. */
 static bool opens_unread(const struct client *client, const struct request *request)
 {
-	return client->shard->settings.session_state == SESSION_STATE_REJECT && client->link == LINK_TAKEN &&
-	       (client->begin || (request->shape && request->shape->class.kind == SQL_KIND_BEGIN));
+	return (client->begin || request->shape->class.kind == SQL_KIND_BEGIN) && client->link == LINK_TAKEN &&
+	       (client->shard->settings.session_state == SESSION_STATE_REJECT || catalog_is_awaited(client));
 }
 
 HOT bool catalog_consult(struct client *client, struct request *request)

@@ -119,6 +119,19 @@ def test_a_held_begin_and_sequence_values_pass(db, make_pooler, wire):
     assert client.query("select lastval()").sqlstates == ["55000"]
 
 
+@pytest.mark.parametrize("opening", ["begin", HOLD])
+def test_the_first_transaction_in_the_new_process_has_its_sequence_values(db, make_pooler, wire, opening):
+    db.sql("create sequence s")
+    pooler = make_pooler(default_pool_size=1)
+    client, other = wire(pooler), wire(pooler)
+    assert client.query("select lastval()").sqlstates == ["55000"]
+    assert (client.value("select nextval('s')"), other.value("select nextval('s')")) == ("1", "2")
+    finish(pooler)
+    client.run(opening)
+    wait_until(lambda: db.backends("state = 'idle in transaction'"), "the transaction is open")
+    assert client.value("select currval('s')") == "1"
+
+
 def test_a_queued_client_is_served_within_the_same_limit(db, make_pooler, wire):
     pooler = make_pooler(default_pool_size=1)
     holder, waiter = wire(pooler), wire(pooler)
