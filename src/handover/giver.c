@@ -420,6 +420,7 @@ static void on_ended(struct channel *channel)
 		close_successor();
 		census_reclaim();
 		departure_start(NULL);
+		log_info("the new process has exited, so this one closes each client when its transaction ends");
 	}
 }
 

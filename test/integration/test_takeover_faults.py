@@ -131,6 +131,7 @@ def test_the_old_process_does_not_come_back_after_a_shutdown(make_pooler, wire):
     pooler.take_over()
     pooler.signal(signal.SIGQUIT)
     assert pooler.wait_for_exit() == 0
+    pooler.wait_for_log("the new process has exited")
     assert client.query("commit").kinds == "CZ" and client.read_to_close().sqlstates == ["57P01"]
     pooler.wait_for_predecessors()
 
