@@ -30,6 +30,8 @@ bool catalog_consult(struct client *client, struct request *request);
 /* Whether a transaction of the client's is to wait for the first snapshot before it opens. One that has come from
  * another process can have sequence values and statements, which a transaction without a snapshot would be denied. */
 bool catalog_is_awaited(const struct client *client);
+/* For a held BEGIN that has a server and goes with no statement. False if the client must wait for that snapshot. */
+bool catalog_admits_begin(struct client *client);
 /* As catalog_consult, with no server and no check: what the snapshot says, and CATALOG_UNVERIFIED if that may not be
  * so. */
 uint32_t catalog_peek(const struct client *client, const struct request *request);

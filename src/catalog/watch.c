@@ -156,12 +156,17 @@ static bool claims_check(struct database_catalog *shared)
 	return worker_now() >= due_at && atomic_compare_exchange_strong(&shared->due_at, &due_at, shared->expires_at);
 }
 
+static bool may_check_first(const struct client *client)
+{
+	return client->link == LINK_TAKEN && !client->server->exchange.count && may_check(client);
+}
+
 /* A statement can be refused only before it runs, so under `reject` even the periodic check comes first. */
 static bool checks_first(const struct client *client, const struct request *request)
 {
 	const struct database_catalog *shared = client->database->catalog;
 
-	if (client->link != LINK_TAKEN || client->server->exchange.count || !may_check(client))
+	if (!may_check_first(client))
 		return false;
 	return is_unfit(shared, request, request->reach) ||
 	       (client->shard->settings.session_state == SESSION_STATE_REJECT && worker_now() >= shared->due_at);
@@ -201,6 +206,14 @@ bool catalog_is_awaited(const struct client *client)
 
 	return !shared->checked_at && (client->sequences || client->names.table) && catalog_is_needed(client) &&
 	       worker_now() >= shared->unreadable_until;
+}
+
+bool catalog_admits_begin(struct client *client)
+{
+	if (!catalog_is_awaited(client) || !may_check_first(client))
+		return true;
+	check_start(client);
+	return false;
 }
 
 /* The statements inside a transaction cannot wait for a check, so its first one does. */

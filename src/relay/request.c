@@ -357,7 +357,7 @@ void request_input(struct conn *conn)
 			break;
 	}
 	if (client->begin == BEGIN_DUE && !client->query_start && !held_up(client) && check_out(client) &&
-	    attach(client, NULL))
+	    catalog_admits_begin(client) && attach(client, NULL))
 		begin_send(client, NULL);
 	client_review_cancel(client);
 	if (client->server && !client->server->exchange.count)

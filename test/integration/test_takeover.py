@@ -132,6 +132,19 @@ def test_the_first_transaction_in_the_new_process_has_its_sequence_values(db, ma
     assert client.value("select currval('s')") == "1"
 
 
+def test_a_begin_that_passes_and_then_goes_alone_has_its_sequence_values(db, make_pooler, wire):
+    db.sql("create sequence s")
+    pooler = make_pooler(defer_begin=60, default_pool_size=1)
+    client, other = wire(pooler), wire(pooler)
+    assert client.query("select lastval()").sqlstates == ["55000"]
+    assert (client.value("select nextval('s')"), other.value("select nextval('s')")) == ("1", "2")
+    client.run("begin")
+    pooler.reload(defer_begin=0.01)  # only the new process times this BEGIN again
+    finish(pooler)
+    wait_until(lambda: db.backends("state = 'idle in transaction'"), "the transaction is open")
+    assert client.value("select currval('s')") == "1"
+
+
 def test_a_queued_client_is_served_within_the_same_limit(db, make_pooler, wire):
     pooler = make_pooler(default_pool_size=1)
     holder, waiter = wire(pooler), wire(pooler)
